@@ -52,12 +52,17 @@ class Format:
     name: str
     version: int
 
+    def tag(self, **contents: Any) -> dict[str, Any]:
+        return {"format": self.name, "version": self.version, **contents}
+
     def write(self, path: PathLike, **contents: Any) -> None:
         with atomic_write(path) as file:
-            torch.save({"format": self.name, "version": self.version, **contents}, file)
+            torch.save(self.tag(**contents), file)
 
     def read(self, path: PathLike, *keys: str) -> dict[str, Any]:
-        stored = read_plain(path)
+        return self.checked(read_plain(path), path, *keys)
+
+    def checked(self, stored: Any, path: PathLike, *keys: str) -> dict[str, Any]:
         if not isinstance(stored, dict) or stored.get("format") != self.name:
             raise ValueError(f"{path} is not a {self.name} file")
         for key in ("version", *keys):

@@ -124,11 +124,15 @@ def is_native(device: torch.device) -> bool:
     return False
 
 
+def describe_failure(device_type: str) -> str:
+    return f"{load_failures[device_type]}. {_REMEDIES[device_type]}"
+
+
 def _warn_once_if_missing(device_type: str) -> None:
     if device_type in load_failures and device_type not in _warned:
         _warned.add(device_type)
         warnings.warn(
             f"pyg_graphattn is running on its slower scatter fallback, because "
-            f"{load_failures[device_type]}. {_REMEDIES[device_type]}",
+            f"{describe_failure(device_type)}",
             stacklevel=2,
         )

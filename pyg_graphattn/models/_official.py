@@ -46,7 +46,9 @@ class _Unpickler(pickle.Unpickler):
 
 def _read(path: PathLike) -> Any:
     safe_pickle = types.ModuleType("safe_pickle")
-    safe_pickle.__dict__.update(Unpickler=_Unpickler, load=lambda file, **kw: _Unpickler(file, **kw).load())
+    safe_pickle.__dict__.update(
+        Unpickler=_Unpickler, load=lambda file, **kw: _Unpickler(file, **kw).load()
+    )
     with open(path, "rb") as file:
         try:
             return torch.load(file, "cpu", pickle_module=safe_pickle, weights_only=False)
@@ -109,7 +111,9 @@ def convert(path: PathLike, max_hops: int) -> tuple[dict[str, Any], dict[str, Te
     atoms = _columns(weights[_NODES + "atom_encoder.weight"], shift=2)
     bonds = _columns(weights[_PAIRS + "edge_encoder.weight"], shift=3)
     spatial = weights[_PAIRS + "spatial_pos_encoder.weight"][1 : _UNREACHABLE + 2]
-    in_degree, out_degree = (weights[f"{_NODES}{d}_degree_encoder.weight"][1:] for d in ("in", "out"))
+    in_degree, out_degree = (
+        weights[f"{_NODES}{d}_degree_encoder.weight"][1:] for d in ("in", "out")
+    )
     heads, layers = spatial.size(1), weights.count_layers()
     hops = weights[_PAIRS + "edge_dis_encoder.weight"].view(-1, heads, heads)
     if not 1 <= max_hops <= hops.size(0):

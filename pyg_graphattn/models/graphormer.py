@@ -255,7 +255,9 @@ class Graphormer(Module):
         embedded: bool,
     ) -> ShortestPaths:
         _checks.require_edge_index(edge_index)
-        _checks.require_same_device(model=self.virtual_node, x=x, edge_index=edge_index, edge_attr=edge_attr)
+        _checks.require_same_device(
+            model=self.virtual_node, x=x, edge_index=edge_index, edge_attr=edge_attr
+        )
         if edge_attr is None and self.edge_encoding is not None:
             raise ValueError("the model was built with 'edge_dim', but 'edge_attr' is None")
         if edge_attr is not None and self._config["edge_dim"] is None:
@@ -283,9 +285,11 @@ class Graphormer(Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the configuration and weights atomically, as plain data."""
-        _FORMAT.write(path, config=self._current_config(), state=self.state_dict())
+        _FORMAT.write(path, config=self.config, state=self.state_dict())
 
-    def _current_config(self) -> dict[str, Any]:
+    @property
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments, with ``"custom"`` in place of any module."""
         adjustable = ("attention_radius", "max_nodes", "checkpointing")
         return self._config | {name: getattr(self, name) for name in adjustable}
 

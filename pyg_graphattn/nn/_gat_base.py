@@ -68,7 +68,9 @@ class FusedGAT(FusedMessagePassing):
         **size: tuple[int, int] | None,
     ) -> Output:
         x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
-        if x_src.dim() not in (2, 3) or (x_dst is not None and x_dst.shape[:-2] != x_src.shape[:-2]):
+        if x_src.dim() not in (2, 3) or (
+            x_dst is not None and x_dst.shape[:-2] != x_src.shape[:-2]
+        ):
             raise ValueError(
                 f"'x' must have shape [nodes, channels] or [copies, nodes, channels], for sources "
                 f"and targets alike, not {list(x_src.shape)}"
@@ -79,19 +81,32 @@ class FusedGAT(FusedMessagePassing):
             options = {"return_attention_weights": return_attention_weights, **size}
             return self._forward_in_pyg(x, unprepared(edge_index), edge_attr, options)
 
-        edges = self._edges(x_src, x_dst, edge_index, edge_attr, size.get("size"), bool(return_attention_weights))
+        edges = self._edges(
+            x_src, x_dst, edge_index, edge_attr, size.get("size"), bool(return_attention_weights)
+        )
         h_src, h_dst = self._project(x_src, x_dst)
         features = self._split_heads(h_src)
         h_dst = features if h_dst is h_src else None if h_dst is None else self._split_heads(h_dst)
         scores = self._scores(features, h_dst, edges)
         p, seed = draw_seed(self.dropout, self.training, features.device)
-        arguments = (features, scores.att, scores.dst, scores.edge, edges.graph, scores.slope, p, seed)
+        arguments = (
+            features,
+            scores.att,
+            scores.dst,
+            scores.edge,
+            edges.graph,
+            scores.slope,
+            p,
+            seed,
+        )
 
         dtype = self._output_dtype(features)
         out = self._finish(self._unfold_copies(gat(*arguments).to(dtype), x_src), x_dst)
         if not return_attention_weights:
             return out
-        return out, edges.with_weights(self._unfold_copies(gat_weights(*arguments).to(dtype), x_src))
+        return out, edges.with_weights(
+            self._unfold_copies(gat_weights(*arguments).to(dtype), x_src)
+        )
 
     def _forward_in_pyg(
         self, x: Features, edge_index: Any, edge_attr: Tensor | None, options: dict[str, Any]

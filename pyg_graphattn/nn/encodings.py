@@ -16,7 +16,10 @@ _INITIAL_STD = 0.02
 
 
 class CentralityEncoding(torch.nn.Module):
-    r"""Adds a learned vector for each node's degrees: :math:`x_i + z^-_{deg^-(i)} + z^+_{deg^+(i)}`.
+    r"""Adds a learned vector for each of a node's degrees.
+
+    .. math::
+        x'_i = x_i + z^-_{deg^-(i)} + z^+_{deg^+(i)}
 
     Loops and parallel edges count, once per column of ``edge_index``.
 

@@ -46,7 +46,9 @@ class GlobalGATConv(torch.nn.Module):
         self.lin = Linear(in_channels, heads * out_channels, False, weight_initializer="glorot")
         self.att_src = Parameter(torch.empty(1, heads, out_channels))
         self.att_dst = Parameter(torch.empty(1, heads, out_channels))
-        self.bias = Parameter(torch.empty(out_channels * (heads if concat else 1))) if bias else None
+        self.bias = (
+            Parameter(torch.empty(out_channels * (heads if concat else 1))) if bias else None
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

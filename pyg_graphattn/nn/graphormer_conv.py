@@ -1,5 +1,6 @@
 import torch
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 
 from pyg_graphattn import _checks, backend
 from pyg_graphattn.nn._message_passing import ExecutionPath, FusedMessagePassing
@@ -86,9 +87,9 @@ class GraphormerConv(FusedMessagePassing):
         self,
         query_i: Tensor,
         key_j: Tensor,
-        bias: Tensor | None,
+        bias: OptTensor,  # PyG reads these annotations, and cannot read `Tensor | None`.
         p: float,
-        seed: Tensor | None,
+        seed: OptTensor,
         index: Tensor,
         dim_size: int,
     ) -> Tensor:

@@ -35,7 +35,9 @@ def attention(
     Returns:
         ``[nodes, channels, heads]``.
     """
-    out, _ = _attention(_native.to_kernel_type(qkv), bias, blocks.offsets, blocks.num_pairs, p, seed)
+    out, _ = _attention(
+        _native.to_kernel_type(qkv), bias, blocks.offsets, blocks.num_pairs, p, seed
+    )
     return out.to(qkv.dtype)
 
 

@@ -44,7 +44,9 @@ def find_blocks(
     # Per node, the size of its graph; the zero keeps reductions over an empty batch defined.
     size = torch.searchsorted(batch, batch, right=True) - torch.searchsorted(batch, batch)
     size = torch.cat([size.new_zeros(1), size])
-    pairs, largest, seen = _checks.verify([unsorted, *checks], size.sum(), size.max(), (batch[-1:] + 1).sum())
+    pairs, largest, seen = _checks.verify(
+        [unsorted, *checks], size.sum(), size.max(), (batch[-1:] + 1).sum()
+    )
     if num_graphs is not None and seen > num_graphs:
         raise ValueError(f"'batch' names graph {seen - 1}, but 'batch_size' is {num_graphs}")
     if limit is not None and largest > limit.max_nodes:

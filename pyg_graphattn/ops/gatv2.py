@@ -88,7 +88,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         grads = _native.twin_gradients(again, inputs, grad)
     else:
         results = _scores_backward(grad, *saved, ctx.needs_input_grad[3])
-        grads = [g if needed else None for g, needed in zip(results, ctx.needs_input_grad, strict=False)]
+        grads = [
+            g if needed else None for g, needed in zip(results, ctx.needs_input_grad, strict=False)
+        ]
     return *grads, *[None] * 5
 
 

@@ -44,7 +44,9 @@ def _(table: Tensor, offsets: Tensor, pairs: int, *_: Any) -> Tensor:
 
 
 @torch.library.register_fake(_encode_backward)
-def _(grad: Tensor, max_hops: int, offsets: Tensor, ptr: Tensor, entries: Tensor, *_: Any) -> Tensor:
+def _(
+    grad: Tensor, max_hops: int, offsets: Tensor, ptr: Tensor, entries: Tensor, *_: Any
+) -> Tensor:
     return grad.new_empty(entries.size(0), max_hops, grad.size(1))
 
 
@@ -66,4 +68,6 @@ def _derivative(op: Any) -> Any:
 
 
 torch.library.register_autograd(_encode, _derivative(_encode_backward), setup_context=_setup)
-torch.library.register_autograd(_encode_backward, _derivative(_encode), setup_context=_setup_backward)
+torch.library.register_autograd(
+    _encode_backward, _derivative(_encode), setup_context=_setup_backward
+)

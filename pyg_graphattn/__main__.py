@@ -1,0 +1,3 @@
+from pyg_graphattn.cli import main
+
+raise SystemExit(main())
