@@ -7,6 +7,8 @@ from torch import Tensor
 
 from pyg_graphattn import _checks
 
+_MAX_MULTI_HOT = 256  # Up to this many rows, a matrix product beats looking each column up.
+
 
 def _as_columns(x: Tensor, columns: int, name: str) -> Tensor:
     x = x[:, None] if x.dim() == 1 else x
@@ -54,7 +56,11 @@ class CategoricalFeatures(torch.nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         index = _as_columns(x, len(self.sizes), self.name) + self.starts
-        return torch.nn.functional.embedding(index, self.weight).sum(1)
+        if len(self.weight) > _MAX_MULTI_HOT:
+            return torch.nn.functional.embedding(index, self.weight).sum(1)
+        multi_hot = self.weight.new_zeros(x.size(0), len(self.weight)).scatter_(1, index, 1)
+        with torch.autocast(x.device.type, enabled=False):  # As for any other embedding.
+            return multi_hot @ self.weight
 
 
 class FloatFeatures(torch.nn.Linear):

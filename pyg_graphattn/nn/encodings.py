@@ -116,8 +116,10 @@ class SpatialEncoding(torch.nn.Module):
             _checks.require_rows(relation, paths.distance.size(0), "relation", "pairs")
         row = relation.long().clamp(max=self.max_distance)
         row = row.masked_fill(relation < 0, self.max_distance + 1)
-        # Widened, since a row's gradient is a sum over very many pairs.
-        return torch.nn.functional.embedding(row, widen(self.table)).to(self.table.dtype)
+        table = widen(self.table)  # A row's gradient is a sum over very many pairs.
+        # The first has the faster backward on a CPU, but uses atomics on a GPU.
+        bias = table.index_select(0, row) if row.is_cpu else torch.embedding(table, row)
+        return bias.to(self.table.dtype)
 
 
 class EdgeEncoding(torch.nn.Module):
