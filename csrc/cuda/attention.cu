@@ -31,8 +31,7 @@ struct Inputs : Attention<T> {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    attend(Inputs<T> op, Tiling tiling, T* out, Acc<T>* stats) {
+GRAPHATTN_KERNEL attend(Inputs<T> op, Tiling tiling, T* out, Acc<T>* stats) {
   using A = Acc<T>;
   const Tiler<A> tiler(tiling);
   const auto query = tiler.load(op.part(op.kQuery));
@@ -76,7 +75,7 @@ struct Backward : Inputs<T> {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) differentiate_queries(Backward<T> op, Tiling tiling) {
+GRAPHATTN_KERNEL differentiate_queries(Backward<T> op, Tiling tiling) {
   using A = Acc<T>;
   const Tiler<A> tiler(tiling);
   const auto query = tiler.load(op.part(op.kQuery)), grad = tiler.load(op.like_out(op.grad));
@@ -98,7 +97,7 @@ __global__ void __launch_bounds__(kThreads) differentiate_queries(Backward<T> op
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) differentiate_keys(Backward<T> op, Tiling tiling) {
+GRAPHATTN_KERNEL differentiate_keys(Backward<T> op, Tiling tiling) {
   using A = Acc<T>;
   const Tiler<A> tiler(tiling);
   const auto key = tiler.load(op.part(op.kKey)), value = tiler.load(op.part(op.kValue));

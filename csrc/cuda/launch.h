@@ -10,6 +10,8 @@
 #include "cuda/runtime.h"
 
 #define GRAPHATTN_DEVICE __device__ __forceinline__
+// Without the second bound, ptxas spills registers to fit one more block on a multiprocessor.
+#define GRAPHATTN_KERNEL __global__ void __launch_bounds__(::graphattn::cuda::kThreads, 1)
 
 namespace graphattn::cuda {
 
@@ -48,7 +50,7 @@ struct Cell {
 };
 
 template <class Body>
-__global__ void __launch_bounds__(kThreads) cell_kernel(int64_t rows, int columns, Body body) {
+GRAPHATTN_KERNEL cell_kernel(int64_t rows, int columns, Body body) {
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x, row = index / columns;
   if (row < rows) body(Cell{row, static_cast<int>(index - row * columns)});
 }

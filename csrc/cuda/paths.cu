@@ -126,8 +126,8 @@ struct DifferentiateTable {
         const int64_t first = graph.pair(start, 0);
         const int32_t hop = global.distance[first + to];
         if (hop < 1 || hop > op.max_hops || global.distance[first + from] != hop - 1) continue;
-        const A share = op.share(global.arrivals + first,
-                                 Entry{static_cast<int32_t>(from), entry.edge}, to);
+        const A share =
+            op.share(global.arrivals + first, Entry{static_cast<int32_t>(from), entry.edge}, to);
         if (share == 0) continue;
         grad_table[op.table_offset(entry.edge, hop) + cell.column] +=
             share * grad_sums[(first + to) * op.heads + cell.column];

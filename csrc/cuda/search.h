@@ -57,7 +57,8 @@ class Search {
       traces.queue[0] = start;
       shared.reached = 1;
     }
-    each(graph.size, [&](int64_t node) { traces.distance[node] = node == start ? 0 : kUnreachable; });
+    each(graph.size,
+         [&](int64_t node) { traces.distance[node] = node == start ? 0 : kUnreachable; });
     for (int32_t begin = 0;; begin = reached_, ++levels_) {
       reached_ = shared.reached;
       __syncwarp();  // Every lane has read the count before it grows.
@@ -86,7 +87,8 @@ class Search {
   template <class Body>
   GRAPHATTN_DEVICE void each_at(int32_t hop, int64_t columns, Body body) const {
     const auto first_at = [&](int32_t level) {
-      return first_where(reached_, [&](int64_t k) { return traces.distance[traces.queue[k]] >= level; });
+      return first_where(reached_,
+                         [&](int64_t k) { return traces.distance[traces.queue[k]] >= level; });
     };
     const int64_t begin = first_at(hop);
     each((first_at(hop + 1) - begin) * columns,
@@ -109,8 +111,7 @@ class Search {
 };
 
 template <class Body>
-__global__ void __launch_bounds__(kThreads)
-    search_kernel(Blocks blocks, Adjacency outgoing, Traces global, Body body) {
+GRAPHATTN_KERNEL search_kernel(Blocks blocks, Adjacency outgoing, Traces global, Body body) {
   const int64_t node = int64_t{blockIdx.x} * kSearchesPerBlock + threadIdx.x / kWarp;
   if (node >= blocks.nodes) return;
   const Block graph = blocks[blocks.graph_of(node)];
