@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.parameter import is_lazy
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import Linear
 from torch_geometric.typing import SparseTensor
@@ -156,7 +155,7 @@ class FusedGAT(FusedMessagePassing):
 
     def _edge_weight(self, edge_attr: Tensor) -> Tensor:
         """``lin_edge`` as ``[edge_dim, heads, channels]``."""
-        if is_lazy(self.lin_edge.weight):
+        if isinstance(self.lin_edge.weight, torch.nn.UninitializedParameter):
             self.lin_edge(edge_attr[:0])
         weight = self.lin_edge.weight
         if edge_attr.dim() != 2 or edge_attr.size(1) != weight.size(1):

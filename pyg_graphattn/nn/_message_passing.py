@@ -1,5 +1,6 @@
 """The base of layers that skip message passing when nothing observes or changes its steps."""
 
+import contextlib
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -36,6 +37,13 @@ class FusedMessagePassing(MessagePassing):
                 setattr(cls, name, plain)
             else:
                 cls._custom_driver = name
+
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        # PyG reads signatures from each base class's source, which it caches by class name. Our
+        # layers share their parents' names, and would hide the source that has the signatures.
+        with contextlib.suppress(OSError):  # PyG also does without, in a frozen application.
+            self.inspector.get_source(self._stock)
+        super()._set_jittable_templates(raise_on_error)
 
     def _why_not_fused(self) -> str | None:
         """What, if anything, needs the messages to exist one by one."""
