@@ -64,7 +64,7 @@ def test_tells_a_hexagon_from_two_triangles_which_gat_cannot(each_backend):
     x, nodes = torch.ones(6, 1), torch.arange(6)
     rings = [to_undirected(torch.stack([nodes, (nodes + step) % 6])) for step in (1, 2)]
     gat, graphormer = GAT(1, 8, 3).eval(), Graphormer(1, 8, 2, 4, heads=2).eval()
-    torch.nn.init.normal_(graphormer.spatial.table)
+    torch.nn.init.constant_(graphormer.spatial.table[-1], 5)  # The bias of unreachable pairs.
     torch.testing.assert_close(*(gat(x, ring) for ring in rings))
     assert (graphormer(x, rings[0]) - graphormer(x, rings[1])).abs().max() > 1e-3
 

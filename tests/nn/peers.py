@@ -25,7 +25,7 @@ def randn(*shape, dtype=torch.float64):
 def gradients(layer, outputs, inputs):
     loss = sum((out * torch.arange(out.numel()).sin().view_as(out)).sum() for out in outputs)
     wanted = [*inputs, *layer.parameters()]
-    return torch.autograd.grad(loss, wanted, materialize_grads=True, retain_graph=True)
+    return torch.autograd.grad(loss, wanted, materialize_grads=True)
 
 
 def assert_agree(layers, call, inputs, **tolerance):

@@ -21,11 +21,19 @@ def by_enumeration(encoding, attr, paths):
     rows = []
     for start, end in paths.pair_index().t().tolist():
         terms = [
-            torch.stack([attr[e] @ w for e, w in zip(edges[:hops], encoding.weight, strict=False)]).mean(0)
-            for nodes in (nx.all_shortest_paths(graph, start, end) if start != end and nx.has_path(graph, start, end) else ())
+            torch.stack(
+                [attr[e] @ w for e, w in zip(edges[:hops], encoding.weight, strict=False)]
+            ).mean(0)
+            for nodes in (
+                nx.all_shortest_paths(graph, start, end)
+                if start != end and nx.has_path(graph, start, end)
+                else ()
+            )
             for edges in itertools.product(*(graph[a][b] for a, b in itertools.pairwise(nodes)))
         ]
-        rows.append(torch.stack(terms).mean(0) if terms else attr.new_zeros(encoding.weight.size(2)))
+        rows.append(
+            torch.stack(terms).mean(0) if terms else attr.new_zeros(encoding.weight.size(2))
+        )
     return torch.stack(rows)
 
 

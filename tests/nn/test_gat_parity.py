@@ -134,7 +134,8 @@ def test_returned_weights_are_those_applied_after_dropout(name):
     h = (layer.lin if name == "GATConv" else layer.lin_l)(x).view(30, 2, 3)
     expected = torch.zeros_like(h).index_add(0, target, weights[..., None] * h[source]).flatten(1)
     torch.testing.assert_close(out, expected)
-    torch.testing.assert_close(gradients(layer, [out], [x]), gradients(layer, [expected], [x]))
+    grads = [torch.autograd.grad(y.square().sum(), x, retain_graph=True) for y in (out, expected)]
+    torch.testing.assert_close(*grads)
     assert (weights == 0).double().mean().item() == pytest.approx(0.4, abs=0.04)
     _, (_, undropped) = layer.eval()(x, edge_index, return_attention_weights=True)
     torch.testing.assert_close(weights, undropped.where(weights != 0, 0) / 0.6)
@@ -222,7 +223,11 @@ def test_bad_edge_index(name, edge_index, error, message):
 
 @each_layer
 def test_other_bad_arguments(name):
-    layer, x, edge_index = getattr(nn, name)(4, 3, edge_dim=2), torch.randn(3, 4), random_edges(3, 3, 5)
+    layer, x, edge_index = (
+        getattr(nn, name)(4, 3, edge_dim=2),
+        torch.randn(3, 4),
+        random_edges(3, 3, 5),
+    )
     with pytest.raises(ValueError, match="'edge_index' is on meta, but 'x' is on"):
         layer(x, edge_index.to("meta"))
     with pytest.raises(ValueError, match="'edge_attr' must have one row for each of the 5 edges"):

@@ -15,10 +15,18 @@ from tests.nn.peers import assert_agree, each_layer, gradients, randn, twin_laye
 
 
 def graph(nodes, edges, dtype=torch.float32):
-    return randn(nodes, 4, dtype=dtype), random_edges(nodes, nodes, edges), randn(edges, 2, dtype=dtype)
+    return (
+        randn(nodes, 4, dtype=dtype),
+        random_edges(nodes, nodes, edges),
+        randn(edges, 2, dtype=dtype),
+    )
 
 
-DYNAMIC = [{0: torch.export.Dim.DYNAMIC}, {1: torch.export.Dim.DYNAMIC}, {0: torch.export.Dim.DYNAMIC}]
+DYNAMIC = [
+    {0: torch.export.Dim.DYNAMIC},
+    {1: torch.export.Dim.DYNAMIC},
+    {0: torch.export.Dim.DYNAMIC},
+]
 
 
 @each_layer
@@ -140,7 +148,9 @@ def _distributed_step(rank, folder, layers, shares):
 
 def test_distributed_data_parallel(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    ours, theirs = zip(*(twin_layers(name, 4, 3, 2, edge_dim=2) for name in ("GATConv", "GATv2Conv")), strict=True)
+    ours, theirs = zip(
+        *(twin_layers(name, 4, 3, 2, edge_dim=2) for name in ("GATConv", "GATv2Conv")), strict=True
+    )
     shares = [graph(9, 30, torch.float64), graph(5, 11, torch.float64)]
     torch.multiprocessing.spawn(_distributed_step, (tmp_path, ours, shares), nprocs=2)
     for layer in theirs:

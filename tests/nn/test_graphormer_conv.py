@@ -20,7 +20,9 @@ def test_equals_torchs_attention_on_each_graph(channels, heads, each_backend):
     parts = []
     for qkv, mask in zip(conv.lin_qkv(x).split(sizes), paths.split(bias), strict=True):
         q, k, v = qkv.unflatten(1, (3, -1, heads)).permute(1, 3, 0, 2)
-        parts.append(F.scaled_dot_product_attention(q, k, v, mask.permute(2, 0, 1)).permute(1, 2, 0))
+        parts.append(
+            F.scaled_dot_product_attention(q, k, v, mask.permute(2, 0, 1)).permute(1, 2, 0)
+        )
     actual, expected = conv(x, batch, bias), conv.lin_out(torch.cat(parts).flatten(1))
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(gradients(conv, [out], [x, bias]) for out in (actual, expected)))

@@ -22,7 +22,10 @@ def test_counting_sort_equals_a_stable_sort(size, edges, loops, native):
 @pytest.mark.parametrize("layer", [nn.GATConv, nn.GATv2Conv])
 def test_a_layer_on_a_prepared_graph_can_be_captured(layer, native):
     conv, x = layer(4, 8, 2).cuda(), torch.randn(50, 4, device="cuda")
-    graph, captured = ops.prepare_graph(random_edges(50, 50, 900).cuda(), 50), torch.cuda.CUDAGraph()
+    graph, captured = (
+        ops.prepare_graph(random_edges(50, 50, 900).cuda(), 50),
+        torch.cuda.CUDAGraph(),
+    )
     conv(x, graph)  # cuBLAS cannot start up during a capture.
     with torch.cuda.graph(captured):
         out = conv(x, graph)

@@ -8,12 +8,16 @@ from tests.nn.peers import randn
 pytestmark = pytest.mark.usefixtures("device", "each_backend")
 
 
-@pytest.mark.parametrize(("shape", "dim"), [((20,), 0), ((20, 3), 0), ((2, 20, 3), 1), ((3, 20), -1)])
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((20,), 0), ((20, 3), 0), ((2, 20, 3), 1), ((3, 20), -1)]
+)
 @pytest.mark.parametrize("by", ["index", "ptr"])
 def test_equals_pyg(shape, dim, by):
     src, grad = randn(*shape), randn(*shape)
-    groups = {by: torch.randint(9, (20,)) if by == "index" else torch.tensor([0, 0, 7, 8, 8, 20])}
-    outs = [function(src, dim=dim, **groups) for function in (softmax, pyg_softmax)]
+    ptr = torch.tensor([0, 0, 7, 8, 8, 20])
+    index = torch.randint(9, (20,)) if by == "index" else torch.repeat_interleave(ptr.diff())
+    groups = {"index": index} if by == "index" else {"ptr": ptr}
+    outs = [softmax(src, dim=dim, **groups), pyg_softmax(src, index, dim=dim)]
     torch.testing.assert_close(*outs)
     torch.testing.assert_close(*(torch.autograd.grad(out, src, grad) for out in outs))
 
