@@ -83,7 +83,7 @@ from torch_geometric.explain import AttentionExplainer, Explainer, GNNExplainer
 
 def masks(module, name, algorithm):
     torch.manual_seed(0)
-    model = pyg.Sequential("x, edge_index", [(getattr(module, name)(4, 3, 2), "x, edge_index -> x")])
+    model = pyg.Sequential("x, edge_index", [(getattr(module, name)(4, 3), "x, edge_index -> x")])
     config = dict(mode="multiclass_classification", task_level="node", return_type="raw")
     explainer = Explainer(model, algorithm, "model", config, edge_mask_type="object")
     return explainer(torch.randn(9, 4), torch.randint(9, (2, 40)), index=0).edge_mask
