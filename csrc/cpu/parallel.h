@@ -41,13 +41,11 @@ class Schedule {
       end = begin + 1 + first_where(rows - begin - 1, is_full);
       ranges_.push_back({begin, end, work_before(end) - start, 0});
     }
-    // Heaviest first, each to the least loaded worker: a hub's worker gets little else.
-    std::stable_sort(ranges_.begin(), ranges_.end(),
-                     [](const Range& a, const Range& b) { return a.work > b.work; });
-    std::vector<int64_t> loads(workers_);
-    for (Range& range : ranges_) {
-      range.worker = std::min_element(loads.begin(), loads.end()) - loads.begin();
-      loads[range.worker] += range.work;
+    const auto is_hub = [&](const Range& range) { return range.work > 2 * share; };
+    if (std::any_of(ranges_.begin(), ranges_.end(), is_hub)) {
+      assign_heaviest_first();
+    } else {
+      assign_in_order(work_before(rows));
     }
   }
 
@@ -90,6 +88,26 @@ class Schedule {
   struct Range {
     int64_t begin, end, work, worker;
   };
+
+  // As torch's own ops divide rows, so that a worker finds its rows in its own cache.
+  void assign_in_order(int64_t total) {
+    int64_t done = 0;
+    for (Range& range : ranges_) {
+      range.worker = (done + range.work / 2) / (total / workers_ + 1);
+      done += range.work;
+    }
+  }
+
+  // Each range goes to the least loaded worker, so a hub's worker gets little else.
+  void assign_heaviest_first() {
+    std::stable_sort(ranges_.begin(), ranges_.end(),
+                     [](const Range& a, const Range& b) { return a.work > b.work; });
+    std::vector<int64_t> loads(workers_);
+    for (Range& range : ranges_) {
+      range.worker = std::min_element(loads.begin(), loads.end()) - loads.begin();
+      loads[range.worker] += range.work;
+    }
+  }
 
   int64_t workers_;
   std::vector<Range> ranges_;
