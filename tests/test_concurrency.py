@@ -23,7 +23,7 @@ def gat_step(layer, edge_index, nodes):
 
 def graphormer_step():
     model, (edge_index, batch) = (
-        Graphormer(4, 16, 1, 1, edge_dim=2).double(),
+        Graphormer(4, 16, 1, 1, edge_dim=2).double().eval(),
         random_batch([9, 150, 30]),
     )
     arguments = torch.randn(189, 4), edge_index, torch.randn(edge_index.size(1), 2), batch

@@ -9,6 +9,8 @@
 namespace graphattn::cpu {
 namespace {
 
+constexpr int64_t kBlameIndex = 2;  // As in scatter/graph.py.
+
 template <class Index>
 struct Endpoints {
   const Index* index;
@@ -20,7 +22,7 @@ struct Endpoints {
 };
 
 template <class Index>
-void check_range(Endpoints<Index> ends, int64_t edges, const std::string& name) {
+void check_range(Endpoints<Index> ends, int64_t edges, const char* name) {
   std::atomic<bool> valid = true;
   Schedule::uniform(edges, 1).run([&](int64_t, int64_t begin, int64_t end) {
     int64_t invalid = 0;
@@ -76,7 +78,8 @@ std::pair<Tensor, Tensor> compress(const Call& call, Endpoints<Index> rows,
 std::tuple<Tensor, Tensor, Tensor, Tensor> build_graph(const Tensor& source, const Tensor& target,
                                                        int64_t sources, int64_t targets,
                                                        bool replace_loops, bool transpose,
-                                                       std::string name) {
+                                                       int64_t blame) {
+  const char* name = blame == kBlameIndex ? "index" : "edge_index";
   const auto build = [&](auto scalar) {
     using Index = decltype(scalar);
     Call call(source);

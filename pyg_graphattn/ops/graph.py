@@ -9,11 +9,11 @@ from torch_geometric import EdgeIndex
 from pyg_graphattn import _checks, backend
 from pyg_graphattn.ops import _native
 from pyg_graphattn.scatter import graph as twin
-from pyg_graphattn.scatter.graph import EdgeList, Rows
+from pyg_graphattn.scatter.graph import BLAME_EDGE_INDEX, EdgeList, Rows
 
 _build_graph = _native.define(
     "build_graph(Tensor source, Tensor target, SymInt sources, SymInt targets, bool loops, "
-    "bool transpose, str name) -> (Tensor, Tensor, Tensor, Tensor)"
+    "bool transpose, int blame) -> (Tensor, Tensor, Tensor, Tensor)"
 )
 # The CPU library has a counting sort; on a GPU, torch's radix sort in the twin is the kernel.
 _native.library.impl("build_graph", twin.build_graph, "CompositeExplicitAutograd")
@@ -64,7 +64,7 @@ def make_graph(
     if not (backend.is_native(edge_index.device) and _fits_kernels(source.numel() + max(size))):
         check_range(edge_index, size)
         return Graph(edge_index, size, loops, None)
-    rows = rows or compress(source, target, size, loops, transpose, "edge_index")
+    rows = rows or compress(source, target, size, loops, transpose, BLAME_EDGE_INDEX)
     return Graph(edge_index, size, loops, rows)
 
 
@@ -82,9 +82,9 @@ def check_range(edge_index: Tensor, size: tuple[int, int]) -> None:
 
 
 def compress(
-    source: Tensor, target: Tensor, size: tuple[int, int], loops: bool, transpose: bool, name: str
+    source: Tensor, target: Tensor, size: tuple[int, int], loops: bool, transpose: bool, blame: int
 ) -> Rows:
-    return Rows(*_build_graph(source, target, size[0], size[1], loops, transpose, name))
+    return Rows(*_build_graph(source, target, size[0], size[1], loops, transpose, blame))
 
 
 def _fits_kernels(count: int) -> bool:
@@ -103,7 +103,7 @@ def _(
     targets: int,
     loops: bool,
     transpose: bool,
-    name: str,
+    blame: int,
 ) -> tuple[Tensor, ...]:
     count = source.size(0) + (torch.sym_min(sources, targets) if loops else 0)
     return (

@@ -13,7 +13,7 @@ from pyg_graphattn.ops.graph import compress, plain
 from pyg_graphattn.scatter import graph as graph_twin
 from pyg_graphattn.scatter import paths as twin
 from pyg_graphattn.scatter.blocks import Blocks
-from pyg_graphattn.scatter.graph import Rows
+from pyg_graphattn.scatter.graph import CHECKED, Rows
 
 _distances = _native.define(
     "distances(Tensor offsets, SymInt pairs, Tensor ptr_t, Tensor entries_t) -> Tensor"
@@ -87,10 +87,10 @@ def search(
     blocks = find_blocks(batch, num_graphs, limit, [*_edge_checks(edge_index, batch), *checks])
     source, target = edge_index if directed else torch.cat([edge_index, edge_index.flip(0)], 1)
     if backend.is_native(edge_index.device):
-        rows = compress(source, target, (num_nodes, num_nodes), False, True, name="")
+        rows = compress(source, target, (num_nodes, num_nodes), False, True, CHECKED)
         distance = _distances(blocks.offsets, blocks.num_pairs, rows.ptr_t, rows.entries_t)
     else:
-        rows = graph_twin.build_graph(source, target, num_nodes, num_nodes, False, True, name="")
+        rows = graph_twin.build_graph(source, target, num_nodes, num_nodes, False, True, CHECKED)
         distance = twin.distances(blocks, rows)
     return ShortestPaths(distance, edge_index, directed, blocks, rows)
 

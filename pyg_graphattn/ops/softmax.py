@@ -13,7 +13,7 @@ from pyg_graphattn.ops import _native
 from pyg_graphattn.ops.graph import compress
 from pyg_graphattn.scatter import softmax as twin
 from pyg_graphattn.scatter.dtypes import widen
-from pyg_graphattn.scatter.graph import edge_list_of
+from pyg_graphattn.scatter.graph import BLAME_INDEX, edge_list_of
 
 _softmax = _native.define("softmax(Tensor src, Tensor ptr, Tensor? entries) -> Tensor")
 _softmax_backward = _native.define(
@@ -78,7 +78,7 @@ def _by_index(values: Tensor, index: Tensor, groups: int | None) -> Tensor:
     if groups is None:
         groups = max(int(index.max()) + 1, 0) if index.numel() else 0
     if backend.is_native(values.device):
-        rows = compress(index, index, (groups, groups), False, False, "index")
+        rows = compress(index, index, (groups, groups), False, False, BLAME_INDEX)
         return _softmax(_native.to_kernel_type(values), rows.ptr, rows.entries)
     if _checks.can_read_values(index):
         _checks.verify([_checks.in_range(index, groups, "index")])

@@ -7,6 +7,9 @@ from torch import Tensor
 
 from pyg_graphattn import _checks
 
+# The argument to name if an index is bad. Not a string: torch's stable ABI leaks each one it passes.
+CHECKED, BLAME_EDGE_INDEX, BLAME_INDEX = range(3)
+
 
 class Rows(NamedTuple):
     """Edges grouped by target and, unless those two are empty, by source.
@@ -66,10 +69,10 @@ def build_graph(
     targets: int,
     loops: bool,
     transpose: bool,
-    name: str,
+    blame: int,
 ) -> Rows:
-    """``name`` is the argument to blame for a bad index; empty if the caller has checked them."""
-    if name:
+    if blame != CHECKED:
+        name = "index" if blame == BLAME_INDEX else "edge_index"
         _checks.verify(
             [_checks.in_range(source, sources, name), _checks.in_range(target, targets, name)]
         )

@@ -116,6 +116,8 @@ def architecture_of(settings: Settings, out_channels: int) -> dict[str, Any]:
         "hidden_channels": settings.width,
         "num_layers": settings.layers,
         "directed": False,
+        "attention_dropout": settings.dropout,
+        "activation_dropout": settings.dropout,
         "spatial": "spatial" in settings.encodings,
         "centrality": "centrality" in settings.encodings,
         "edge_encoding": "edge" in settings.encodings,

@@ -16,7 +16,8 @@ def initial_network(settings: Settings, task: Task) -> _networks.Network:
     if not settings.init:
         return _networks.build(_networks.architecture_of(settings, len(task.targets)))
     earlier, targets = _load(Path(settings.init))
-    changes = {"out_channels": len(task.targets), "dropout": settings.dropout}
+    rates = {name: settings.dropout for name in earlier.architecture if name.endswith("dropout")}
+    changes = {"out_channels": len(task.targets), **rates}
     network = _networks.build(earlier.architecture | changes)
     state = earlier.state_dict()
     if targets != task.targets:

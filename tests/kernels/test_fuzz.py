@@ -34,7 +34,7 @@ def relaid(x, rng):
 def spoiled(x, rng):
     if not isinstance(x, torch.Tensor):
         # A huge count is a valid request for a huge result, so sizes stay small.
-        choices = {bool: [not x], int: INTEGERS[:-1], float: FLOATS, str: [""]}
+        choices = {bool: [not x], int: INTEGERS[:-1], float: FLOATS}
         return rng.choice(choices.get(type(x), [torch.ones(3, 2)]))
 
     def with_values():

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from pyg_graphattn import nn, ops
-from pyg_graphattn.scatter.graph import build_graph
+from pyg_graphattn.scatter.graph import CHECKED, build_graph
 from tests.graphs import random_edges
 
 
@@ -11,7 +11,7 @@ from tests.graphs import random_edges
 def test_counting_sort_equals_a_stable_sort(size, edges, loops, native):
     edge_index = random_edges(*size, edges)
     actual = ops.prepare_graph(edge_index, size, loops).rows
-    expected = build_graph(*edge_index, *size, loops, True, "edge_index")
+    expected = build_graph(*edge_index, *size, loops, True, CHECKED)
     used = expected.ptr[-1]
     for k in (0, 2):
         assert torch.equal(actual[k], expected[k])

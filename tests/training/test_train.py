@@ -135,7 +135,7 @@ def test_a_run_is_never_overwritten(train):
     train()
     with pytest.raises(ValueError, match="not empty: pass --resume"):
         train()
-    with pytest.raises(ValueError, match="cannot resume .* with --seed 1"):
+    with pytest.raises(ValueError, match=r"cannot resume .* with --seed 1"):
         train(resume=True, seed=1)
 
 
