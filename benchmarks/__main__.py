@@ -19,6 +19,7 @@ SUBJECTS: dict[str, Callable[[Report, Setup], Races | None]] = {
     "gatv2": gat.v2,
     "gat-shapes": gat.shapes,
     "gat-floor": gat.floor,
+    "global": gat.global_attention,
     "memory": gat.memory,
     "softmax": softmax.softmax,
     "graphormer": graphormer.step,

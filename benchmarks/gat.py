@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks import inputs
-from benchmarks.gat_work import Layer, work
+from benchmarks.gat_work import Layer, global_work, work
 from benchmarks.harness import OURS, Setup, peak_bytes, race
 from benchmarks.inputs import Graph
 from benchmarks.report import Races, Report, megabytes, times, title
@@ -71,6 +71,17 @@ def floor(report: Report, setup: Setup) -> None:
         for layer in (Layer(*shape) for shape in SHAPES):
             contenders = {name: work(name, layer, graph, setup.device) for name in (OURS, "linear")}
             races.add(f"{graph.name}, {layer}", race(contenders, setup))
+
+
+def global_attention(report: Report, setup: Setup) -> None:
+    report.table(
+        "`GlobalGATConv` (32 → 4x8), forward and backward.", "Nodes", "Median ms", "Peak MB"
+    )
+    for nodes in (10_000, 100_000, 1_000_000):
+        make = partial(global_work, nodes, setup.device)
+        report.row(
+            f"{nodes:,}", race({OURS: make()}, setup)[OURS], megabytes(peak_bytes(make, setup))
+        )
 
 
 def memory(report: Report, setup: Setup) -> None:

@@ -73,6 +73,12 @@ def work(name: str, layer: Layer, graph: Graph, device: str) -> Work:
     return Work(step, None if name == "linear" else results)
 
 
+def global_work(nodes: int, device: str) -> Work:
+    module = pyg_graphattn.nn.GlobalGATConv(32, 8, heads=4).to(device)
+    x = torch.randn(nodes, 32, device=device, requires_grad=True)
+    return Work(lambda: torch.autograd.grad(module(x).sum(), [x, *module.parameters()]), None)
+
+
 def _in_dgl(stock: Any, layer: Layer, graph: Graph, device: str) -> tuple[Any, Any]:
     """DGL's layer, and a graph whose loops and sparse formats are ready before timing starts."""
     os.environ.setdefault("DGLBACKEND", "pytorch")

@@ -87,7 +87,7 @@ def cpu_libraries(extra_flags: Sequence[str] = ()) -> list[Library]:
 
 def cuda_library(nvcc: str, architectures: str, extra_flags: Sequence[str] = ()) -> Library:
     defines = ("-DGRAPHATTN_CUDA", "-DGRAPHATTN_DISPATCH_KEY=CUDA", "-DUSE_CUDA")
-    device = (nvcc, "-O3", "-lineinfo", "--expt-relaxed-constexpr", *defines)
+    device: tuple[str, ...] = (nvcc, "-O3", "-lineinfo", "--expt-relaxed-constexpr", *defines)
     device += (f"-Xcompiler={','.join(HOST_FLAGS)}", *gencode_flags(architectures), *extra_flags)
     host = (*cxx(), *HOST_FLAGS, "-O1", *defines)
     sources = units("cuda/*.cu", device, "cuda") + units("cuda/*.cpp", host, "cuda")

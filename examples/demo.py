@@ -39,8 +39,15 @@ def train_graphormer() -> None:
     print(f"\nGraphormer on the activity of {len(table):,} molecules from ChEMBL", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         table.to_csv(path := Path(scratch) / "molecules.csv", index=False)
-        settings = {"target": "Act", "split": "set", "layers": 3, "epochs": 20, "batch_size": 32}
-        metrics = training.train(Path(scratch) / "run", dataset=path, **settings)
+        metrics = training.train(
+            Path(scratch) / "run",
+            dataset=path,
+            target="Act",
+            split="set",
+            layers=3,
+            epochs=20,
+            batch_size=32,
+        )
     known, held_out = (table["Act"][table["set"] == part] for part in ("train", "test"))
     baseline = ((held_out - known.mean()) ** 2).mean() ** 0.5
     print(f"Held-out RMSE: {metrics['test']:.2f}; predicting the mean: {baseline:.2f}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 # Chosen on the validation split of ogbg-molhiv; see docs/molecules.md.
-_GAT = {"layers": 4, "width": 128, "heads": 4, "dropout": 0.2, "lr": 2e-3, "epochs": 20}
+_GAT = {"layers": 4, "width": 64, "heads": 8, "dropout": 0.2, "lr": 3e-3, "epochs": 25}
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "graphormer": {"layers": 4, "width": 64, "heads": 8, "dropout": 0.1, "lr": 1e-3, "epochs": 15},
     "gat": _GAT,

@@ -42,7 +42,7 @@ def load_state(model: torch.nn.Module, state: dict[str, torch.Tensor], origin: o
     """Loads ``state``, keeping the floating-point type that it was saved in."""
     dtypes = [tensor.dtype for tensor in state.values() if tensor.is_floating_point()]
     try:
-        model.to(*dtypes[:1]).load_state_dict(state)
+        model.to(dtype=dtypes[0] if dtypes else None).load_state_dict(state)
     except RuntimeError as error:
         raise ValueError(f"the weights in {origin} do not fit the model: {error}") from None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib import colormaps
 from rdkit import Chem
@@ -16,7 +17,7 @@ def draw(molecule: Chem.Mol, shares: Sequence[float], caption: str, path: Path) 
     if path.suffix.lower() not in _CANVASES:
         raise ValueError(f"the picture's name must end in .png or .svg, unlike {path}")
     canvas = _CANVASES[path.suffix.lower()](900, 640)
-    options = canvas.drawOptions()
+    options: Any = canvas.drawOptions()  # RDKit's stubs mistype its fields.
     options.useBWAtomPalette()
     options.atomHighlightsAreCircles, options.legendFontSize = True, 20
     options.highlightRadius, options.padding, options.legendFraction = 0.45, 0.08, 0.15

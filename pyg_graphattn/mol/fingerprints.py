@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem
-from rdkit.Chem import MACCSkeys, rdFingerprintGenerator
+from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
 
 _MORGAN_BITS, _MACCS_KEYS = 2048, 167
 _MORGAN = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=_MORGAN_BITS)
@@ -14,7 +14,7 @@ _MORGAN = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=_MORGAN_BIT
 def fingerprint(molecule: Chem.Mol) -> NDArray[np.uint8]:
     values = np.zeros(_MORGAN_BITS + _MACCS_KEYS, np.uint8)
     values[:_MORGAN_BITS] = _MORGAN.GetCountFingerprintAsNumPy(molecule).clip(max=255)
-    values[_MORGAN_BITS:][list(MACCSkeys.GenMACCSKeys(molecule).GetOnBits())] = 1
+    values[_MORGAN_BITS:][list(rdMolDescriptors.GetMACCSKeysFingerprint(molecule).GetOnBits())] = 1
     return values
 
 

@@ -1,6 +1,7 @@
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
+from torch_geometric.nn import MessagePassing
 
 from pyg_graphattn.nn.gat_conv import GATConv
 from pyg_graphattn.nn.gatv2_conv import GATv2Conv
@@ -20,5 +21,5 @@ def accelerate(model: Model) -> Model:
         fused = _FUSED.get(type(module))
         if fused is not None:
             module.__class__ = fused
-            fused._set_jittable_templates(module)  # As its constructor would have.
+            cast(MessagePassing, module)._set_jittable_templates()  # As a constructor would.
     return model

@@ -58,7 +58,7 @@ def make_graph(
                 f"the graph was prepared with size {edge_index.size} and "
                 f"add_self_loops={edge_index.loops}, but is used with {size} and {loops}"
             )
-        edge_index, rows = edge_index.edge_index, edge_index.rows
+        rows, edge_index = edge_index.rows, edge_index.edge_index
     edge_index = plain(edge_index)
     source, target = edge_index[0], edge_index[1]
     if not (backend.is_native(edge_index.device) and _fits_kernels(source.numel() + max(size))):

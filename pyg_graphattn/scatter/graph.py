@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pyg_graphattn import _checks
 
-# The argument to name if an index is bad. Not a string: torch's stable ABI leaks each one it passes.
+# The argument to name if an index is bad. Not a string, as torch's stable ABI leaks those.
 CHECKED, BLAME_EDGE_INDEX, BLAME_INDEX = range(3)
 
 

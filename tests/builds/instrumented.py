@@ -15,7 +15,7 @@ from csrc import build
 ROOT = Path(__file__).parents[2]
 OUT = ROOT / "build" / "instrumented"
 EMULATOR = Path(__file__).with_name("emulator")
-SANITISE = ("-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all", "-g1")
+SANITISE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
 
 
 def need(available, what):
