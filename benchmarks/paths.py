@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_scipy_sparse_matrix
@@ -32,6 +31,8 @@ def ours(molecules: Sequence[Data], device: str, encode: bool, batch_size: int =
 
 
 def _scipy(graphs: Sequence[Data]) -> Work:
+    from scipy.sparse.csgraph import shortest_path
+
     matrices = [to_scipy_sparse_matrix(g.edge_index, num_nodes=g.num_nodes).tocsr() for g in graphs]
 
     def step() -> list[Tensor]:

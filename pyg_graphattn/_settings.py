@@ -7,7 +7,7 @@ from typing import Any
 # Chosen on the validation split of ogbg-molhiv; see docs/molecules.md.
 _GAT = {"layers": 4, "width": 64, "heads": 8, "dropout": 0.2, "lr": 3e-3, "epochs": 25}
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
-    "graphormer": {"layers": 4, "width": 64, "heads": 8, "dropout": 0.1, "lr": 1e-3, "epochs": 15},
+    "graphormer": {"layers": 4, "width": 64, "heads": 8, "dropout": 0.1, "lr": 1e-3, "epochs": 20},
     "gat": _GAT,
     "gatv2": _GAT,
 }
@@ -38,7 +38,7 @@ class Settings:
     heads: int = _per_model("attention heads", least=1)
     dropout: float = _per_model("the dropout probability", least=0, below=1)
     encodings: tuple[str, ...] = _option(ENCODINGS, "Graphormer's encodings", choices=ENCODINGS)
-    attention_radius: int = _option(0, "Graphormer attends this many bonds far; 0: all", least=0)
+    attention_radius: int = _option(1, "Graphormer attends this many bonds far; 0: all", least=0)
     init: str = _option("", "start from a run, a saved Graphormer or Microsoft's checkpoint")
     fingerprints: bool = _option(False, "blend the model with a random forest on fingerprints")
     trees: int = _option(500, "the size of that forest", least=1)

@@ -1,6 +1,5 @@
 import pytest
 import torch
-from scipy.sparse.csgraph import shortest_path
 from torch_geometric.utils import to_dense_adj
 
 from pyg_graphattn.ops import shortest_paths
@@ -15,6 +14,7 @@ each_batch = pytest.mark.parametrize("sizes", [[], [1], [7, 0, 1, 40], [128, 3, 
 @each_batch
 @pytest.mark.parametrize("directed", [False, True])
 def test_distances_are_scipys(sizes, directed, each_backend):
+    shortest_path = pytest.importorskip("scipy.sparse.csgraph").shortest_path
     edge_index, batch = random_batch(sizes, degree=1.5)
     paths = shortest_paths(edge_index, batch, directed=directed)
     dense = to_dense_adj(edge_index, max_num_nodes=sum(sizes))[0].cpu().numpy()
