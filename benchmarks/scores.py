@@ -17,7 +17,7 @@ from pyg_graphattn.mol import ogb_sets
 SEEDS = range(5)
 _ENCODINGS = ("spatial", "centrality", "edge")
 # All pairs attend, as in the paper: a radius would itself tell the model about structure.
-_ABLATION = {"attention_radius": 0, "epochs": 60, "batch_size": 32}
+_ABLATION = {"attention_radius": 0, "epochs": 40, "batch_size": 64}
 STUDIES: dict[str, dict[str, dict[str, Any]]] = {
     "ogbg-molhiv": {
         model: {"model": model, "fingerprints": True} for model in ("gat", "graphormer")
