@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OUT ?= benchmarks/results/gpu
 
-.PHONY: demo test lint build gpu-check
+.PHONY: demo test lint build gpu-check gpu-build gpu-test gpu-sanitise gpu-bench
 
 demo: build
 	$(BIN)/python -m examples.demo
@@ -36,12 +36,20 @@ SANITISE = PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1
 	--kernel-name kernel_substring=graphattn
 SMALL_CASES = $(PYTHON) -m pytest -q tests/kernels --ignore tests/kernels/test_fuzz.py -k
 
-gpu-check:
+gpu-check: gpu-test gpu-bench gpu-sanitise
+
+gpu-build:
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
 	FORCE_CUDA=1 $(PYTHON) setup.py --quiet build_ext --inplace
+
+gpu-test: gpu-build
 	$(PYTHON) -m pyg_graphattn doctor
 	$(PYTHON) -m pytest -q tests/kernels tests/ops tests/nn tests/models -k "cuda or captured"
+
+gpu-sanitise: gpu-build
 	$(SANITISE) --tool memcheck $(SMALL_CASES) "cuda and not float64 and not bfloat16"
 	$(SANITISE) --tool racecheck $(SMALL_CASES) "cuda and (batches or scipys) and not scatter"
+
+gpu-bench: gpu-build
 	$(PYTHON) -m benchmarks gat graphormer bandwidth --device cuda --peers pyg compiled \
 		--seconds 1 --out $(OUT)

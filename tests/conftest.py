@@ -6,6 +6,8 @@ import torch
 
 from pyg_graphattn import backend, use_backend
 
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
 
 def pytest_terminal_summary(terminalreporter):
     names = " ".join(library.name for library in backend.libraries.values())
@@ -17,7 +19,7 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+@pytest.fixture(params=DEVICES)
 def device(request):
     """Also the default device, so that a test's tensors and modules are made on it."""
     if request.param == "cpu":  # A default device slows every call, and confuses tracers.

@@ -142,6 +142,7 @@ GRAPHATTN_DEVICE void walk(const Adjacency& adjacency, int64_t begin, int64_t en
   for (int64_t row = row_at(adjacency, begin); row < adjacency.rows && begin < end; ++row) {
     const Edges part{adjacency, begin, clamp(adjacency.ptr[row + 1], begin, end)};
     part.for_each([&](Entry entry) { body(row, entry); });
+    if (part.end == begin) row = greater(row, row_at(adjacency, begin) - 1);  // Past empty rows.
     begin = part.end;
   }
 }

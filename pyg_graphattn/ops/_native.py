@@ -16,8 +16,8 @@ DROPOUT = "float p, Tensor? seed"
 library = torch.library.Library("pyg_graphattn", "DEF")
 
 
-def define(schema: str) -> Any:
-    name = library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+def define(schema: str, *tags: torch.Tag) -> Any:
+    name = library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
     return getattr(torch.ops.pyg_graphattn, name).default
 
 

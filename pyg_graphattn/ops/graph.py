@@ -13,7 +13,8 @@ from pyg_graphattn.scatter.graph import BLAME_EDGE_INDEX, EdgeList, Rows
 
 _build_graph = _native.define(
     "build_graph(Tensor source, Tensor target, SymInt sources, SymInt targets, bool loops, "
-    "bool transpose, int blame) -> (Tensor, Tensor, Tensor, Tensor)"
+    "bool transpose, int blame) -> (Tensor, Tensor, Tensor, Tensor)",
+    torch.Tag.cudagraph_unsafe,  # It reads the result of its range check.
 )
 # The CPU library has a counting sort; on a GPU, torch's radix sort in the twin is the kernel.
 _native.library.impl("build_graph", twin.build_graph, "CompositeExplicitAutograd")
@@ -36,7 +37,8 @@ def prepare_graph(
 ) -> Graph:
     """Checks and sorts a graph once, for GAT layers to take in place of ``edge_index``.
 
-    A layer given the result never waits for the GPU, so it can be captured in a CUDA graph.
+    A layer given the result never waits for the GPU, unless it returns its attention weights, so it
+    can be captured in a CUDA graph.
 
     Args:
         edge_index: ``[2, edges]``, in any order. Prepare it again if you change it.

@@ -71,6 +71,11 @@ def build_graph(
     transpose: bool,
     blame: int,
 ) -> Rows:
+    # On a GPU this is the op itself, where a stray index would cost the whole process.
+    if source.dim() != 1 or source.shape != target.shape:
+        raise ValueError("'source' and 'target' must be vectors of one length")
+    if min(sources, targets) < 0 or max(sources, targets) + len(source) >= 2**31 - 1:
+        raise ValueError(f"cannot index {len(source)} edges from {sources} to {targets} nodes")
     if blame != CHECKED:
         name = "index" if blame == BLAME_INDEX else "edge_index"
         _checks.verify(

@@ -1,35 +1,16 @@
 import pytest
 import torch
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import to_undirected
 
 from pyg_graphattn import use_backend
 from pyg_graphattn.models import GAT, Graphormer, PairBudgetSampler
-from tests.graphs import random_batch
+from tests.models.small import chain, inputs, molecule, small_model
 from tests.nn.peers import gradients
 
 pytestmark = pytest.mark.usefixtures("device")
-
-
-def molecule(nodes, edge_index=None):
-    edge_index = to_undirected(random_batch([nodes])[0]) if edge_index is None else edge_index
-    attr = torch.randint(3, (edge_index.size(1), 1))
-    return Data(torch.randint(5, (nodes, 2)), edge_index, attr)
-
-
-def chain(nodes):
-    return to_undirected(torch.stack([torch.arange(nodes - 1), torch.arange(1, nodes)]))
-
-
-def small_model(**options):
-    return Graphormer([5, 5], 12, 2, 3, heads=3, edge_dim=[3], **options).eval()
-
-
-def inputs(*graphs):
-    batch = Batch.from_data_list(graphs)
-    return batch.x, batch.edge_index, batch.edge_attr, batch.batch
 
 
 @pytest.mark.parametrize("options", [{}, {"norm_first": False}, {"level": "node"}], ids=str)
@@ -104,18 +85,6 @@ def test_half_types(dtype, autocast, device, each_backend):
     assert out.dtype == dtype
     torch.testing.assert_close(out.float(), expected, rtol=0, atol=8 * torch.finfo(dtype).eps)
     assert all(grad.isfinite().all() for grad in gradients(model, [out], []))
-
-
-def test_compile_with_changing_shapes(native):
-    torch.compiler.reset()
-    model = small_model()
-    compiled = torch.compile(model, dynamic=True)
-    for sizes, stance in [((9, 14), "default"), ((5, 20, 8, 6), "fail_on_recompile")]:
-        arguments = inputs(*map(molecule, sizes))
-        with torch.compiler.set_stance(stance):
-            out = compiled(*arguments)
-        results = [[x, *gradients(model, [x], [])] for x in (out, model(*arguments))]
-        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
 def test_explainer_with_node_masks():

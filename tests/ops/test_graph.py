@@ -18,6 +18,11 @@ def test_counting_sort_equals_a_stable_sort(size, edges, loops, native):
         assert torch.equal(actual[k + 1][:used], expected[k + 1][:used])
 
 
+def test_the_twin_refuses_ends_of_unequal_length():
+    with pytest.raises(ValueError, match="vectors of one length"):
+        build_graph(torch.arange(2), torch.arange(3), 3, 3, False, False, CHECKED)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("layer", [nn.GATConv, nn.GATv2Conv])
 def test_a_layer_on_a_prepared_graph_can_be_captured(layer, native):
