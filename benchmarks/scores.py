@@ -20,7 +20,8 @@ _ENCODINGS = ("spatial", "centrality", "edge")
 _ABLATION = {"attention_radius": 0, "epochs": 40, "batch_size": 64}
 STUDIES: dict[str, dict[str, dict[str, Any]]] = {
     "ogbg-molhiv": {
-        model: {"model": model, "fingerprints": True} for model in ("gat", "graphormer")
+        "graphormer": {"model": "graphormer"},
+        "gat": {"model": "gat", "fingerprints": True},
     },
     "ogbg-molesol": {
         "+".join(_ENCODINGS[:count]) or "none": {"encodings": _ENCODINGS[:count], **_ABLATION}
@@ -52,7 +53,7 @@ def _rows(report: Report, name: str, runs: Sequence[dict[str, Any]]) -> None:
     _row(report, f"{name} with fingerprints", runs, whole)
     _row(
         report,
-        f"forest alone, in the {name} runs",
+        "forest alone",
         [r["forest_alone"] for r in runs],
         whole - network,
     )
