@@ -24,9 +24,11 @@ class Net(torch.nn.Module):
         self.conv2 = layer(8 * 8, classes, dropout=DROPOUT)
 
     def forward(self, words: Tensor, edge_index: Tensor) -> Tensor:
-        # 99% of the features are zero, and dropping those would take most of an epoch's time.
+        # 99% of the features are zero. Kept dense, they would take most of an epoch's time.
         kept = F.dropout(words.values(), DROPOUT, self.training)
-        x = torch.zeros(words.shape).index_put_(tuple(words.indices()), kept)
+        x = torch.sparse_coo_tensor(
+            words.indices(), kept, words.shape, is_coalesced=True, check_invariants=False
+        )
         x = F.elu(self.conv1(x, edge_index))
         return self.conv2(F.dropout(x, DROPOUT, self.training), edge_index)
 
