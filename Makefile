@@ -11,7 +11,7 @@ demo: build
 	$(BIN)/python -m examples.demo
 
 test: lint
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: build $(VENV)/.dev
 	$(BIN)/ruff check .

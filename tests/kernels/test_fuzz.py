@@ -75,6 +75,6 @@ def test_hostile_calls(seed, native):
         arguments[at] = spoiled(valid[at], rng)
         try:
             op(*arguments)
-        except (ValueError, IndexError, RuntimeError):
+        except (ValueError, IndexError, RuntimeError, AttributeError):  # The last: None, in a twin.
             refused += 1
     assert 0 < refused < CALLS_PER_GRAPH
