@@ -60,6 +60,7 @@ def main() -> None:
     for subject in SUBJECTS if "all" in arguments.subjects else arguments.subjects:
         report, machine = Report(), hardware(setup.device)
         flag = "" if setup.device == "cpu" else f" --device {setup.device}"
+        flag += f" --peers {' '.join(peers)}" if arguments.peers else ""
         report.write(f"# `python -m benchmarks {subject}{flag}`", "", f"{machine}.")
         with use_backend("native"):
             races = SUBJECTS[subject](report, setup)

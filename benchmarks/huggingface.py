@@ -28,7 +28,12 @@ def preprocess(molecule: Data) -> dict[str, Any]:
 def collate(molecules: Sequence[Data]) -> dict[str, torch.Tensor]:
     from transformers.models.graphormer.collating_graphormer import GraphormerDataCollator
 
-    batch = GraphormerDataCollator(spatial_pos_max=1024)(list(map(preprocess, molecules)))
+    # Its model reads five hops. Left uncut, one salt pads every path to 510 hops: 30 GB a batch.
+    items = [
+        item | {"input_edges": item["input_edges"][:, :, :5].copy()}
+        for item in map(preprocess, molecules)
+    ]
+    batch = GraphormerDataCollator(spatial_pos_max=1024)(items)
     del batch["labels"]
     return batch
 
