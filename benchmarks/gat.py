@@ -86,7 +86,7 @@ def global_attention(report: Report, setup: Setup) -> None:
 
 def memory(report: Report, setup: Setup) -> None:
     names = setup.wanted(*PEERS)
-    graph = inputs.from_file(setup.graph) if setup.graph else inputs.named("tolokers", setup)
+    graph = inputs.single(setup)
     ratios = (f"{title(name)} / ours" for name in names[1:])
     caption = f"Peak memory of forward and backward on {graph.name}, in MB."
     report.table(caption, "Layer", *map(title, names), *ratios)

@@ -37,6 +37,11 @@ def suite(setup: Setup) -> list[Graph]:
     return [named(name, setup) for name in SUITE] + large
 
 
+def single(setup: Setup) -> Graph:
+    """For subjects that take one graph: the user's own, or else the suite's densest."""
+    return from_file(setup.graph) if setup.graph else named("tolokers", setup)
+
+
 def from_file(path: Path) -> Graph:
     with np.load(path) as arrays:
         edge_index = torch.from_numpy(arrays["edge_index"]).long()

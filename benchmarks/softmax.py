@@ -13,7 +13,7 @@ from pyg_graphattn import ops
 
 
 def softmax(report: Report, setup: Setup) -> None:
-    graph = inputs.from_file(setup.graph) if setup.graph else inputs.named("tolokers", setup)
+    graph = inputs.single(setup)
     index = graph.edge_index[1].to(setup.device)
     src, grad = torch.randn(2, len(index), 8, device=setup.device)
     src.requires_grad_()
