@@ -4,17 +4,17 @@
 #include <torch/csrc/stable/ops.h>
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "common/structure.h"
 
 namespace graphattn::cpu {
 
-// Calls body(task) for each of `tasks` tasks, on torch's threads.
+// Calls body(task) for each of `tasks` tasks, on at most `workers` of torch's threads.
 template <class Body>
-void for_each_task(int64_t tasks, const Body& body) {
-  if (tasks == 1) return body(0);
-  torch::stable::parallel_for(0, tasks, 1, [&](int64_t begin, int64_t end) {
+void for_each_task(int64_t tasks, int64_t workers, const Body& body) {
+  torch::stable::parallel_for(0, tasks, ceil_div(tasks, workers), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) body(task);
   });
 }
@@ -75,7 +75,7 @@ class Schedule {
   // Calls body(worker, begin, end) for each range.
   template <class Body>
   void run(const Body& body) const {
-    for_each_task(workers_, [&](int64_t worker) {
+    for_each_task(workers_, workers_, [&](int64_t worker) {
       for (const Range& range : ranges_) {
         if (range.worker == worker) body(worker, range.begin, range.end);
       }
@@ -132,12 +132,16 @@ class PrivateSums {
       : workers_(schedule.workers()),
         size_(size),
         stride_(size + kCacheLinePadding),
-        values_(workers_ * stride_) {}
+        values_(new T[workers_ * stride_]) {
+    // A worker zeroes its own array, which would otherwise start out in another core's cache.
+    for_each_task(workers_, workers_for(8 * workers_ * size),
+                  [&](int64_t worker) { std::fill_n((*this)[worker], size, 0); });
+  }
 
-  T* operator[](int64_t worker) { return values_.data() + worker * stride_; }
+  T* operator[](int64_t worker) { return values_.get() + worker * stride_; }
 
   void sum_into(T* out) {
-    Schedule::uniform(size_, workers_).run([&](int64_t, int64_t begin, int64_t end) {
+    Schedule::uniform(size_, 4 * workers_).run([&](int64_t, int64_t begin, int64_t end) {
       std::copy((*this)[0] + begin, (*this)[0] + end, out + begin);
       for (int64_t worker = 1; worker < workers_; ++worker) {
         const T* values = (*this)[worker];
@@ -150,7 +154,7 @@ class PrivateSums {
   static constexpr int64_t kCacheLinePadding = 1024 / sizeof(T);  // Prefetchers run ahead, too.
 
   int64_t workers_, size_, stride_;
-  std::vector<T> values_;
+  std::unique_ptr<T[]> values_;
 };
 
 }  // namespace graphattn::cpu
