@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cpu/heads.h"
+#include "cpu/edges.h"
 #include "cpu/parallel.h"
 
 namespace graphattn {
@@ -13,53 +13,60 @@ namespace {
 
 constexpr int64_t kScoreWork = 64;  // An edge's score and exponential, in multiply-adds.
 
-// Row `index` of a [rows, heads] term of the score.
+// Row `row` of a term of the score.
 template <class T, class Group>
-GRAPHATTN_INLINE Vec<T> term(const T* values, int64_t index, int64_t heads, Group group) {
-  return values ? group.load_from(values + index * heads) : Vec<T>{};
+GRAPHATTN_INLINE Vec<T> term(const T* values, int64_t row, Group group) {
+  return values ? group.get(values, row) : Vec<T>{};
 }
 
 // One pass over a target's edges, with a running maximum that rescales the sums so far.
 template <class T, class Group>
 GRAPHATTN_INLINE void attend(const Gat<T>& op, ScoreTerms<const T> scores, int64_t target,
                              Group group, T* out, T* stats) {
-  const int64_t heads = op.heads, width = heads * group.channels();
-  const Vec<T> own_score = term(scores.dst, target, heads, group);
-  Vec<T> largest = lowest<T>(), sum{};
-  for_each_batch(
-      op.incoming, target,
-      [&](const Entry* entries, int count, bool is_first, bool is_last) GRAPHATTN_LAMBDA {
-        Vec<T> weights[kEdgeBatch];
-        const Vec<T> previous = largest;
-        for (int k = 0; k < count; ++k) {
-          const Vec<T> z = term(scores.src, entries[k].node, heads, group) + own_score +
-                           term(scores.edge, entries[k].edge, heads, group);
-          weights[k] = leaky_relu(z, op.slope);
-          largest = max(largest, weights[k]);
-        }
-        Vec<T> rescale = is_first ? Vec<T>{} : exp_nonpositive(previous - largest), batch_sum{};
-        for (int k = 0; k < count; ++k) {
-          const Vec<T> weight = exp_nonpositive(weights[k] - largest);
-          batch_sum += weight;
-          weights[k] = drop<T>(op.dropout, entries[k].edge, group.first, weight);
-        }
-        sum = sum * rescale + batch_sum;
-        if (is_last) {
-          const Vec<T> scale = 1 / (sum + kSoftmaxEpsilon);
-          rescale *= scale;
-          for (int k = 0; k < count; ++k) weights[k] *= scale;
-          group.store_to(stats, largest);
-          group.store_to(stats + heads, scale);
-        }
-        const T* x = op.x;
-        group.sum_over_edges(
-            out, count,
-            [&](int head, int64_t at)
-                GRAPHATTN_LAMBDA { return is_first ? Vec<T>{} : load(out + at) * rescale[head]; },
-            [&](int k, int head, int64_t at) GRAPHATTN_LAMBDA {
-              return weights[k][head] * load(x + entries[k].node * width + at);
-            });
-      });
+  const Vec<T> own_score = term(scores.dst, target, group);
+  T* sums = group.features(out, target);
+  const auto scale_sums = [&](Vec<T> factors) GRAPHATTN_LAMBDA {
+    group.for_each([&](int head, Offset at)
+                       GRAPHATTN_LAMBDA { store(sums + at, load(sums + at) * factors[head]); });
+  };
+  Vec<T> largest = lowest<T>(), total{};
+  for_each_batch(op.incoming, target, [&](Batch batch) GRAPHATTN_LAMBDA {
+    Vec<T> weights[kEdgeBatch];
+    const Vec<T> previous = largest;
+    for (int k = 0; k < batch.count; ++k) {
+      Vec<T> z = own_score;
+      if (scores.src) {
+        z += group.get(scores.src, batch.entries[k].node);
+        prefetch(group.values(scores.src, batch.later[k].node));
+      }
+      if (scores.edge) {
+        z += group.get(scores.edge, batch.entries[k].edge);
+        prefetch(group.values(scores.edge, batch.later[k].edge));
+      }
+      weights[k] = leaky_relu(z, op.slope);
+      largest = max(largest, weights[k]);
+    }
+    if (!batch.is_first) {
+      const Vec<T> rescale = exp_nonpositive(previous - largest);
+      total *= rescale;
+      scale_sums(rescale);
+    }
+    Vec<T> batch_total{};
+    for (int k = 0; k < batch.count; ++k) {
+      const Vec<T> weight = exp_nonpositive(weights[k] - largest);
+      batch_total += weight;
+      weights[k] = drop<T>(op.dropout, batch.entries[k].edge, group.first, weight);
+    }
+    total += batch_total;
+    group.accumulate(sums, batch.is_first ? nullptr : sums, batch.count,
+                     [&](int64_t k, int head, Offset at) GRAPHATTN_LAMBDA {
+                       return weights[k][head] * gather<Lines::kAll>(op.x, group, batch, k, at);
+                     });
+  });
+  const Vec<T> scale = 1 / (total + kSoftmaxEpsilon);
+  scale_sums(scale);
+  group.set(stats, 2 * target, largest);
+  group.set(stats, 2 * target + 1, scale);
 }
 
 // All that backward needs of a target for one group of heads, side by side for a single fetch.
@@ -71,10 +78,10 @@ struct alignas(64) Target {
 
 template <class T>
 struct Backward {
-  const Gat<T>& op;
-  const Adjacency& outgoing;
+  Gat<T> op;
+  Adjacency outgoing;
   ScoreTerms<const T> scores;
-  const Target<T>* targets;  // [groups, targets]
+  const Target<T>* targets;
   const T* grad;
   T* grad_x;
   ScoreTerms<T> grad_scores;
@@ -82,44 +89,52 @@ struct Backward {
   // One pass over a source's edges, recomputing their weights.
   template <class Group>
   GRAPHATTN_INLINE void visit(int64_t source, Group group) const {
-    const int64_t heads = op.heads, width = heads * group.channels();
-    const Target<T>* group_targets = targets + group.first / kLanes<T> * outgoing.nodes;
-    const Vec<T> own_score = term(scores.src, source, heads, group);
-    const T* x = op.x + source * width;
-    T* out = grad_x + source * width;
+    const Vec<T> own_score = term(scores.src, source, group);
+    const T* x = group.features(op.x, source);
+    T* sums = group.features(grad_x, source);
     Vec<T> grad_own_score{};
-    for_each_batch(
-        outgoing, source,
-        [&](const Entry* entries, int count, bool is_first, bool) GRAPHATTN_LAMBDA {
-          Vec<T> z[kEdgeBatch], weights[kEdgeBatch], dropped[kEdgeBatch];
-          for (int k = 0; k < count; ++k) {
-            const Target<T>& target = group_targets[entries[k].node];
-            z[k] = own_score + target.score + term(scores.edge, entries[k].edge, heads, group);
-            weights[k] =
-                exp_nonpositive(leaky_relu(z[k], op.slope) - target.largest) * target.scale;
-            dropped[k] = drop<T>(op.dropout, entries[k].edge, group.first, weights[k]);
-          }
-          group.sum_over_edges(
-              out, count,
-              [&](int, int64_t at)
-                  GRAPHATTN_LAMBDA { return is_first ? Vec<T>{} : load(out + at); },
-              [&](int k, int head, int64_t at) GRAPHATTN_LAMBDA {
-                return dropped[k][head] * load(grad + entries[k].node * width + at);
-              });
-          for (int k = 0; k < count; ++k) {
-            const Entry entry = entries[k];
-            const Vec<T> grad_logit = dropped[k] * group.dot(grad + entry.node * width, x) -
-                                      weights[k] * group_targets[entry.node].mean_grad;
-            const Vec<T> grad_z = leaky_relu_backward(grad_logit, z[k], op.slope);
-            grad_own_score += grad_z;
-            if (grad_scores.dst) {
-              T* sum = grad_scores.dst + entry.node * heads;
-              group.store_to(sum, group.load_from(sum) + grad_z);
-            }
-            if (grad_scores.edge) group.store_to(grad_scores.edge + entry.edge * heads, grad_z);
-          }
+    for_each_batch(outgoing, source, [&](Batch batch) GRAPHATTN_LAMBDA {
+      // An edge's grad_z is gain * (grad . x) - loss.
+      Vec<T> weights[kEdgeBatch], gain[kEdgeBatch], loss[kEdgeBatch];
+      for (int k = 0; k < batch.count; ++k) {
+        const Entry entry = batch.entries[k], later = batch.later[k];
+        const Target<T>& target = targets[entry.node];
+        prefetch(&targets[later.node].score);
+        prefetch(&targets[later.node].scale);
+        Vec<T> z = own_score + target.score;
+        if (scores.edge) {
+          z += group.get(scores.edge, entry.edge);
+          prefetch(group.values(scores.edge, later.edge));
+        }
+        const Vec<T> slope = leaky_relu_backward(splat<T>(1), z, op.slope);
+        const Vec<T> weight =
+            exp_nonpositive(leaky_relu(z, op.slope) - target.largest) * target.scale;
+        weights[k] = drop<T>(op.dropout, entry.edge, group.first, weight);
+        gain[k] = slope * weights[k];
+        loss[k] = slope * weight * target.mean_grad;
+      }
+      group.accumulate(sums, batch.is_first ? nullptr : sums, batch.count,
+                       [&](int64_t k, int head, Offset at) GRAPHATTN_LAMBDA {
+                         return weights[k][head] * gather<Lines::kEven>(grad, group, batch, k, at);
+                       });
+      for (int k = 0; k < batch.count; ++k) {
+        const Entry entry = batch.entries[k], later = batch.later[k];
+        const Vec<T> dot = group.sum_per_head([&](Offset at) GRAPHATTN_LAMBDA {
+          return load(x + at) * gather<Lines::kOdd>(grad, group, batch, k, at);
         });
-    if (grad_scores.src) group.store_to(grad_scores.src + source * heads, grad_own_score);
+        const Vec<T> grad_z = gain[k] * dot - loss[k];
+        grad_own_score += grad_z;
+        if (T* grad_dst = grad_scores.dst) {
+          group.set(grad_dst, entry.node, group.get(grad_dst, entry.node) + grad_z);
+          prefetch(group.values(grad_dst, later.node));
+        }
+        if (grad_scores.edge) {
+          group.set(grad_scores.edge, entry.edge, grad_z);
+          prefetch(group.values(grad_scores.edge, later.edge));
+        }
+      }
+    });
+    if (grad_scores.src) group.set(grad_scores.src, source, grad_own_score);
   }
 };
 
@@ -127,16 +142,14 @@ struct Backward {
 
 template <class T>
 void Gat<T>::project(const A* att, int64_t count, A* scores) const {
-  with_heads<T>(heads, channels, [&](auto layout) {
-    const int64_t nodes = incoming.nodes, width = layout.width();
-    Schedule::uniform(nodes, count * width).run([&](int64_t, int64_t begin, int64_t end) {
+  const int64_t nodes = incoming.nodes;
+  Schedule::uniform(nodes, count * heads * channels).run([&](int64_t, int64_t begin, int64_t end) {
+    for_each_group<T>(heads, channels, [&](auto group) {
       for (int64_t node = begin; node < end; ++node) {
-        layout.for_each_group([&](auto group) GRAPHATTN_LAMBDA {
-          for (int64_t k = 0; k < count; ++k) {
-            group.store_to(scores + (k * nodes + node) * heads,
-                           group.dot(x + node * width, att + k * width));
-          }
-        });
+        for (int64_t k = 0; k < count; ++k) {
+          const Vec<T> score = group.dot(group.features(x, node), group.features(att, k));
+          group.set(scores, k * nodes + node, score);
+        }
       }
     });
   });
@@ -148,31 +161,21 @@ void Gat<T>::project_backward(const A* att, int64_t count, const A* grad_scores,
   const int64_t nodes = incoming.nodes, width = heads * channels;
   const auto schedule = Schedule::uniform(nodes, 2 * count * width);
   PrivateSums<T> sums(schedule, count * width);
-  with_heads<T>(heads, channels, [&](auto layout) {
-    schedule.run([&](int64_t worker, int64_t begin, int64_t end) {
-      for (int64_t first = begin; first < end; first += kEdgeBatch) {
-        const int batch = static_cast<int>(lesser(kEdgeBatch, end - first));
-        layout.for_each_group([&](auto group) GRAPHATTN_LAMBDA {
-          const auto grad = [&](int64_t k, int n, int head) GRAPHATTN_LAMBDA {
-            return grad_scores[(k * nodes + first + n) * heads + group.first + head];
-          };
-          for (int64_t k = 0; k < count; ++k) {
-            T* sum = sums[worker] + k * width;
-            group.sum_over_edges(
-                sum, batch, [&](int, int64_t at) GRAPHATTN_LAMBDA { return load(sum + at); },
-                [&](int n, int head, int64_t at) GRAPHATTN_LAMBDA {
-                  return grad(k, n, head) * load(x + (first + n) * width + at);
-                });
-          }
-          for (int n = 0; n < batch; ++n) {
-            T* out = grad_x + (first + n) * width;
-            group.sum_over_edges(
-                out, static_cast<int>(count),
-                [&](int, int64_t at) GRAPHATTN_LAMBDA { return load(out + at); },
-                [&](int k, int head, int64_t at)
-                    GRAPHATTN_LAMBDA { return grad(k, n, head) * load(att + k * width + at); });
-          }
-        });
+  schedule.run([&](int64_t worker, int64_t begin, int64_t end) {
+    for_each_group<T>(heads, channels, [&](auto group) {
+      for (int64_t node = begin; node < end; ++node) {
+        const T* own = group.features(x, node);
+        T* out = group.features(grad_x, node);
+        for (int64_t k = 0; k < count; ++k) {
+          const T* grad = group.values(grad_scores, k * nodes + node);
+          const T* vector = group.features(att, k);
+          T* sum = group.features(sums[worker], k);
+          group.for_each([&](int head, Offset at) GRAPHATTN_LAMBDA {
+            const T factor = grad[head];
+            store(sum + at, load(sum + at) + factor * load(own + at));
+            store(out + at, load(out + at) + factor * load(vector + at));
+          });
+        }
       }
     });
   });
@@ -181,15 +184,10 @@ void Gat<T>::project_backward(const A* att, int64_t count, const A* grad_scores,
 
 template <class T>
 void Gat<T>::forward(ScoreTerms<const A> scores, T* out, A* stats) const {
-  const int64_t width = heads * channels;
-  const auto schedule = Schedule::by_edges(incoming, width + kScoreWork);
-  with_heads<T>(heads, channels, [&](auto layout) {
-    schedule.run([&](int64_t, int64_t begin, int64_t end) {
-      for (int64_t target = begin; target < end; ++target) {
-        layout.for_each_group([&](auto group) GRAPHATTN_LAMBDA {
-          attend(*this, scores, target, group, out + target * width, stats + target * 2 * heads);
-        });
-      }
+  const auto schedule = Schedule::by_edges(incoming, heads * channels + kScoreWork);
+  schedule.run([&](int64_t, int64_t begin, int64_t end) {
+    for_each_group<T>(heads, channels, [=, op = *this](auto group) {
+      for (int64_t row = begin; row < end; ++row) attend(op, scores, row, group, out, stats);
     });
   });
 }
@@ -199,29 +197,27 @@ void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, con
                       const A* stats, const T* grad, T* grad_x, ScoreTerms<A> grad_scores) const {
   const int64_t rows = incoming.rows, width = heads * channels;
   const std::unique_ptr<Target<T>[]> targets(new Target<T>[ceil_div(heads, kLanes<T>) * rows]);
+  const auto targets_of = [&](auto group) { return &targets[0] + group.first / kLanes<T> * rows; };
+  Schedule::uniform(rows, width).run([&](int64_t, int64_t begin, int64_t end) {
+    for_each_group<T>(heads, channels, [&](auto group) {
+      for (int64_t row = begin; row < end; ++row) {
+        targets_of(group)[row] = {term(scores.dst, row, group), group.get(stats, 2 * row),
+                                  group.get(stats, 2 * row + 1),
+                                  group.dot(group.features(grad, row), group.features(out, row))};
+      }
+    });
+  });
+
   // Each worker sums the targets' score gradients privately, at no more cost than its share of
   // work.
   const int64_t max_workers = channels + outgoing.edges / (rows + 1);
   const auto schedule = Schedule::by_edges(outgoing, 2 * width + kScoreWork, max_workers);
   PrivateSums<T> grad_dst(schedule, grad_scores.dst ? rows * heads : 0);
-
-  with_heads<T>(heads, channels, [&](auto layout) {
-    Schedule::uniform(rows, width).run([&](int64_t, int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        layout.for_each_group([&](auto group) GRAPHATTN_LAMBDA {
-          targets[group.first / kLanes<T> * rows + row] = {
-              term(scores.dst, row, heads, group), term(stats, 2 * row, heads, group),
-              term(stats, 2 * row + 1, heads, group),
-              group.dot(grad + row * width, out + row * width)};
-        });
-      }
-    });
-    schedule.run([&](int64_t worker, int64_t begin, int64_t end) {
-      Backward<T> pass{*this, outgoing, scores, targets.get(), grad, grad_x, grad_scores};
+  schedule.run([&](int64_t worker, int64_t begin, int64_t end) {
+    for_each_group<T>(heads, channels, [&](auto group) {
+      Backward<T> pass{*this, outgoing, scores, targets_of(group), grad, grad_x, grad_scores};
       if (grad_scores.dst) pass.grad_scores.dst = grad_dst[worker];
-      for (int64_t source = begin; source < end; ++source) {
-        layout.for_each_group([&](auto group) GRAPHATTN_LAMBDA { pass.visit(source, group); });
-      }
+      for (int64_t source = begin; source < end; ++source) pass.visit(source, group);
     });
   });
   grad_dst.sum_into(grad_scores.dst);

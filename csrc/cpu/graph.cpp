@@ -80,7 +80,9 @@ class Sorter {
   const Tensor ptr, entries;
 
  private:
-  int64_t first(int64_t part) const { return edges_ * part / static_cast<int64_t>(cursors_.size()); }
+  int64_t first(int64_t part) const {
+    return edges_ * part / static_cast<int64_t>(cursors_.size());
+  }
 
   bool is_kept(int64_t edge) const {
     return loops_ == 0 || rows_.index[edge] != columns_.index[edge];
