@@ -1,6 +1,7 @@
 // Fused GAT attention. For each head, over the edges j -> i,
 //
-//   out_i = sum_j dropout(softmax_j(leaky_relu(score_src_j + score_dst_i + score_edge_ji))) x_j
+//   sums_i = sum_j dropout(softmax_j(leaky_relu(score_src_j + score_dst_i + score_edge_ji))) x_j
+//   out_i = sums_i + bias
 #pragma once
 
 #include "common/dropout.h"
@@ -20,9 +21,16 @@ template <class T>
 struct Gat {
   using A = Acc<T>;
 
+  struct Gradients {
+    T* x;
+    ScoreTerms<A> scores;
+    A* bias;
+  };
+
   Adjacency incoming;
   int64_t heads, channels;
-  const T* x;  // [sources, heads, channels]
+  const T* x;     // [sources, heads, channels]
+  const A* bias;  // [heads, channels], or null.
   A slope;
   DropoutMask dropout;
 
@@ -34,10 +42,10 @@ struct Gat {
 
   // `stats` is [targets, 2, heads]: each row's largest score, and one over its normaliser. Their
   // log-sum-exp would be smaller, but loses the weights' precision when scores are large.
-  void forward(ScoreTerms<const A> scores, T* out, A* stats) const;
-  // `grad_scores.edge`, if not null, arrives zeroed.
-  void backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* out, const A* stats,
-                const T* grad, T* grad_x, ScoreTerms<A> grad_scores) const;
+  // `sums` is null if backward can use `out`, or will not run.
+  void forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) const;
+  void backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* sums,
+                const A* stats, const T* grad, Gradients grads) const;
 };
 
 }  // namespace graphattn

@@ -28,7 +28,7 @@ struct Gatv2 {
   const A* edge_weight;  // [edge_dim, heads, channels]
   A slope;
 
-  // `scores` is [edges, heads], and arrives zeroed.
+  // `scores` is [edges, heads].
   void forward(A* scores) const;
   void backward(const Adjacency& outgoing, const A* grad, Gradients grads) const;
 };

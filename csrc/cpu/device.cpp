@@ -1,5 +1,7 @@
 #include "common/device.h"
 
+#include <sys/mman.h>
+
 #include <atomic>
 
 #include "cpu/parallel.h"
@@ -11,6 +13,21 @@ namespace graphattn::device {
 const int kVectorBytes = cpu::kBytes;
 
 std::shared_ptr<void> select(int) { return nullptr; }
+
+// malloc maps large blocks afresh, and a fault per small page then costs more than most kernels do.
+void will_fill([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const auto address = reinterpret_cast<uintptr_t>(memory);
+  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage,
+                  end = (address + bytes) & -kHugePage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+bool uses_every_entry(const Adjacency& adjacency) {
+  return adjacency.ptr[adjacency.rows] == adjacency.edges;
+}
 
 void validate(const Adjacency& adjacency) {
   const int64_t* ptr = adjacency.ptr;

@@ -19,61 +19,71 @@ GRAPHATTN_INLINE Vec<T> term(const T* values, int64_t row, Group group) {
   return values ? group.get(values, row) : Vec<T>{};
 }
 
-// One pass over a target's edges, with a running maximum that rescales the sums so far.
 template <class T, class Group>
-GRAPHATTN_INLINE void attend(const Gat<T>& op, ScoreTerms<const T> scores, int64_t target,
-                             Group group, T* out, T* stats) {
-  const Vec<T> own_score = term(scores.dst, target, group);
-  T* sums = group.features(out, target);
-  const auto scale_sums = [&](Vec<T> factors) GRAPHATTN_LAMBDA {
-    group.for_each([&](int head, Offset at)
-                       GRAPHATTN_LAMBDA { store(sums + at, load(sums + at) * factors[head]); });
-  };
-  Vec<T> largest = lowest<T>(), total{};
-  for_each_batch(op.incoming, target, [&](Batch batch) GRAPHATTN_LAMBDA {
-    Vec<T> weights[kEdgeBatch];
-    const Vec<T> previous = largest;
-    for (int k = 0; k < batch.count; ++k) {
-      Vec<T> z = own_score;
-      if (scores.src) {
-        z += group.get(scores.src, batch.entries[k].node);
-        prefetch(group.values(scores.src, batch.later[k].node));
-      }
-      if (scores.edge) {
-        z += group.get(scores.edge, batch.entries[k].edge);
-        prefetch(group.values(scores.edge, batch.later[k].edge));
-      }
-      weights[k] = leaky_relu(z, op.slope);
-      largest = max(largest, weights[k]);
-    }
-    if (!batch.is_first) {
-      const Vec<T> rescale = exp_nonpositive(previous - largest);
-      total *= rescale;
-      scale_sums(rescale);
-    }
-    Vec<T> batch_total{};
-    for (int k = 0; k < batch.count; ++k) {
-      const Vec<T> weight = exp_nonpositive(weights[k] - largest);
-      batch_total += weight;
-      weights[k] = drop<T>(op.dropout, batch.entries[k].edge, group.first, weight);
-    }
-    total += batch_total;
-    group.accumulate(sums, batch.is_first ? nullptr : sums, batch.count,
-                     [&](int64_t k, int head, Offset at) GRAPHATTN_LAMBDA {
-                       return weights[k][head] * gather<Lines::kAll>(op.x, group, batch, k, at);
-                     });
-  });
-  const Vec<T> scale = 1 / (total + kSoftmaxEpsilon);
-  scale_sums(scale);
-  group.set(stats, 2 * target, largest);
-  group.set(stats, 2 * target + 1, scale);
+GRAPHATTN_INLINE Vec<T> term(const T* values, int64_t row, int64_t later_row, Group group) {
+  if (values) prefetch(group.values(values, later_row));
+  return term(values, row, group);
 }
+
+template <class T>
+struct Forward {
+  Gat<T> op;
+  ScoreTerms<const T> scores;
+  T *out, *sums, *stats;
+
+  // One pass over a target's edges, with a running maximum that rescales the sums so far.
+  template <class Group>
+  GRAPHATTN_INLINE void visit(int64_t target, Group group) const {
+    const Vec<T> own_score = term(scores.dst, target, group);
+    T* sum = group.features(out, target);
+    Vec<T> largest = lowest<T>(), total{};
+    for_each_batch(op.incoming, target, [&](Batch batch) GRAPHATTN_LAMBDA {
+      Vec<T> weights[kEdgeBatch];
+      const Vec<T> previous = largest;
+      for (int k = 0; k < batch.count; ++k) {
+        const Entry entry = batch.entries[k], later = batch.later[k];
+        const Vec<T> z = own_score + term(scores.src, entry.node, later.node, group) +
+                         term(scores.edge, entry.edge, later.edge, group);
+        weights[k] = leaky_relu(z, op.slope);
+        largest = max(largest, weights[k]);
+      }
+      if (!batch.is_first) {
+        const Vec<T> rescale = exp_nonpositive(previous - largest);
+        total *= rescale;
+        group.for_each([&](int head, Offset at)
+                           GRAPHATTN_LAMBDA { store(sum + at, load(sum + at) * rescale[head]); });
+      }
+      Vec<T> batch_total{};
+      for (int k = 0; k < batch.count; ++k) {
+        const Vec<T> weight = exp_nonpositive(weights[k] - largest);
+        batch_total += weight;
+        weights[k] = drop<T>(op.dropout, batch.entries[k].edge, group.first, weight);
+      }
+      total += batch_total;
+      group.accumulate(sum, batch.is_first ? nullptr : sum, batch.count,
+                       [&](int64_t k, int head, Offset at) GRAPHATTN_LAMBDA {
+                         return weights[k][head] * gather<Lines::kAll>(op.x, group, batch, k, at);
+                       });
+    });
+
+    const Vec<T> scale = 1 / (total + kSoftmaxEpsilon);
+    group.set(stats, 2 * target, largest);
+    group.set(stats, 2 * target + 1, scale);
+    // Storing the product either way keeps it out of an FMA, so inference has training's bits.
+    T* unbiased = sums ? group.features(sums, target) : sum;
+    group.for_each([&](int head, Offset at) GRAPHATTN_LAMBDA {
+      const Vec<T> value = load(sum + at) * scale[head];
+      store(unbiased + at, value);
+      if (op.bias) store(sum + at, value + load(group.features(op.bias) + at));
+    });
+  }
+};
 
 // All that backward needs of a target for one group of heads, side by side for a single fetch.
 template <class T>
 struct alignas(64) Target {
   Vec<T> score, largest, scale;
-  Vec<T> mean_grad;  // The weighted mean of its weights' gradients, which equals grad . out.
+  Vec<T> mean_grad;  // The weighted mean of its weights' gradients, which equals grad . sums.
 };
 
 template <class T>
@@ -91,7 +101,7 @@ struct Backward {
   GRAPHATTN_INLINE void visit(int64_t source, Group group) const {
     const Vec<T> own_score = term(scores.src, source, group);
     const T* x = group.features(op.x, source);
-    T* sums = group.features(grad_x, source);
+    T* sum = group.features(grad_x, source);
     Vec<T> grad_own_score{};
     for_each_batch(outgoing, source, [&](Batch batch) GRAPHATTN_LAMBDA {
       // An edge's grad_z is gain * (grad . x) - loss.
@@ -101,11 +111,8 @@ struct Backward {
         const Target<T>& target = targets[entry.node];
         prefetch(&targets[later.node].score);
         prefetch(&targets[later.node].scale);
-        Vec<T> z = own_score + target.score;
-        if (scores.edge) {
-          z += group.get(scores.edge, entry.edge);
-          prefetch(group.values(scores.edge, later.edge));
-        }
+        const Vec<T> z =
+            own_score + target.score + term(scores.edge, entry.edge, later.edge, group);
         const Vec<T> slope = leaky_relu_backward(splat<T>(1), z, op.slope);
         const Vec<T> weight =
             exp_nonpositive(leaky_relu(z, op.slope) - target.largest) * target.scale;
@@ -113,7 +120,7 @@ struct Backward {
         gain[k] = slope * weights[k];
         loss[k] = slope * weight * target.mean_grad;
       }
-      group.accumulate(sums, batch.is_first ? nullptr : sums, batch.count,
+      group.accumulate(sum, batch.is_first ? nullptr : sum, batch.count,
                        [&](int64_t k, int head, Offset at) GRAPHATTN_LAMBDA {
                          return weights[k][head] * gather<Lines::kEven>(grad, group, batch, k, at);
                        });
@@ -183,44 +190,55 @@ void Gat<T>::project_backward(const A* att, int64_t count, const A* grad_scores,
 }
 
 template <class T>
-void Gat<T>::forward(ScoreTerms<const A> scores, T* out, A* stats) const {
+void Gat<T>::forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) const {
   const auto schedule = Schedule::by_edges(incoming, heads * channels + kScoreWork);
   schedule.run([&](int64_t, int64_t begin, int64_t end) {
-    for_each_group<T>(heads, channels, [=, op = *this](auto group) {
-      for (int64_t row = begin; row < end; ++row) attend(op, scores, row, group, out, stats);
+    for_each_group<T>(heads, channels, [&](auto group) {
+      const Forward<T> pass{*this, scores, out, sums, stats};
+      for (int64_t target = begin; target < end; ++target) pass.visit(target, group);
     });
   });
 }
 
 template <class T>
-void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* out,
-                      const A* stats, const T* grad, T* grad_x, ScoreTerms<A> grad_scores) const {
+void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* sums,
+                      const A* stats, const T* grad, Gradients grads) const {
   const int64_t rows = incoming.rows, width = heads * channels;
   const std::unique_ptr<Target<T>[]> targets(new Target<T>[ceil_div(heads, kLanes<T>) * rows]);
-  const auto targets_of = [&](auto group) { return &targets[0] + group.first / kLanes<T> * rows; };
-  Schedule::uniform(rows, width).run([&](int64_t, int64_t begin, int64_t end) {
+  const auto targets_of = [&](auto group) {
+    return targets.get() + group.first / kLanes<T> * rows;
+  };
+  const auto by_rows = Schedule::uniform(rows, 2 * width);
+  PrivateSums<T> grad_bias(by_rows, bias ? width : 0);
+  by_rows.run([&](int64_t worker, int64_t begin, int64_t end) {
     for_each_group<T>(heads, channels, [&](auto group) {
       for (int64_t row = begin; row < end; ++row) {
+        const T* own = group.features(grad, row);
         targets_of(group)[row] = {term(scores.dst, row, group), group.get(stats, 2 * row),
                                   group.get(stats, 2 * row + 1),
-                                  group.dot(group.features(grad, row), group.features(out, row))};
+                                  group.dot(own, group.features(sums, row))};
+        if (!bias) continue;
+        T* sum = group.features(grad_bias[worker]);
+        group.for_each([&](int, Offset at)
+                           GRAPHATTN_LAMBDA { store(sum + at, load(sum + at) + load(own + at)); });
       }
     });
   });
+  grad_bias.sum_into(grads.bias);
 
   // Each worker sums the targets' score gradients privately, at no more cost than its share of
   // work.
   const int64_t max_workers = channels + outgoing.edges / (rows + 1);
   const auto schedule = Schedule::by_edges(outgoing, 2 * width + kScoreWork, max_workers);
-  PrivateSums<T> grad_dst(schedule, grad_scores.dst ? rows * heads : 0);
+  PrivateSums<T> grad_dst(schedule, grads.scores.dst ? rows * heads : 0);
   schedule.run([&](int64_t worker, int64_t begin, int64_t end) {
     for_each_group<T>(heads, channels, [&](auto group) {
-      Backward<T> pass{*this, outgoing, scores, targets_of(group), grad, grad_x, grad_scores};
-      if (grad_scores.dst) pass.grad_scores.dst = grad_dst[worker];
+      Backward<T> pass{*this, outgoing, scores, targets_of(group), grad, grads.x, grads.scores};
+      if (grads.scores.dst) pass.grad_scores.dst = grad_dst[worker];
       for (int64_t source = begin; source < end; ++source) pass.visit(source, group);
     });
   });
-  grad_dst.sum_into(grad_scores.dst);
+  grad_dst.sum_into(grads.scores.dst);
 }
 
 GRAPHATTN_INSTANTIATE(Gat);

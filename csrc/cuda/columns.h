@@ -56,4 +56,19 @@ void sum_rows(int64_t rows, int64_t size, const Term& term, Acc<T>* out) {
   sum_parts(partials.data(), parts, size, out);
 }
 
+template <class T, class Stored>
+struct StoredRows {
+  const Stored* values;
+  int64_t size;
+
+  GRAPHATTN_DEVICE Vec<T> operator()(int64_t row, int64_t at) const {
+    return Vec<T>::load(values + row * size + at);
+  }
+};
+
+template <class T, class Stored>
+void sum_stored_rows(const Stored* values, int64_t rows, int64_t size, Acc<T>* out) {
+  sum_rows<T>(rows, size, StoredRows<T, Stored>{values, size}, out);
+}
+
 }  // namespace graphattn::cuda

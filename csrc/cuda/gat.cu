@@ -82,7 +82,7 @@ struct Attend {
 
   Gat<T> op;
   ScoreTerms<const A> scores;
-  T* out;
+  T *out, *sums;
   A* stats;
 
   GRAPHATTN_DEVICE int vectors_per_head() const { return op.channels / kLanes<T>; }
@@ -110,7 +110,10 @@ struct Attend {
   GRAPHATTN_DEVICE void finish(Cell cell, const Sum& sum) const {
     const A scale = sum.softmax.scale();
     const int64_t at = int64_t{cell.column} * kLanes<T>;
-    (sum.weighted * scale).store(out + cell.row * op.heads * op.channels + at);
+    const int64_t first = cell.row * op.heads * op.channels;
+    const Vec<T> value = sum.weighted * scale;
+    (op.bias ? value + Vec<T>::load(op.bias + at) : value).store(out + first + at);
+    if (sums) value.store(sums + first + at);
     if (cell.column % vectors_per_head() != 0) return;
     A* own = stats + cell.row * 2 * op.heads + cell.column / vectors_per_head();
     own[0] = sum.softmax.largest;
@@ -122,20 +125,20 @@ struct Attend {
 template <class A>
 struct alignas(16) Target {
   A score, largest, scale;
-  A mean_grad;  // The weighted mean of its weights' gradients, which equals grad . out.
+  A mean_grad;  // The weighted mean of its weights' gradients, which equals grad . sums.
 };
 
 template <class T>
 struct GatherTargets {
   HeadTeams<T> teams;
   const Acc<T>*scores, *stats;
-  const T *grad, *out;
+  const T *grad, *sums;
   Target<Acc<T>>* targets;
 
   GRAPHATTN_DEVICE void operator()(Cell cell) const {
     const int64_t heads = teams.heads, first = cell.row * heads * teams.channels;
     const int head = teams.head(cell);
-    const Acc<T> mean_grad = teams.dot(head, grad + first, out + first);
+    const Acc<T> mean_grad = teams.dot(head, grad + first, sums + first);
     if (teams.team.rank() != 0) return;
     targets[cell.row * heads + head] = {term(scores, cell.row, heads, head),
                                         term(stats, 2 * cell.row, heads, head),
@@ -262,26 +265,28 @@ void Gat<T>::project_backward(const A* att, int64_t count, const A* grad_scores,
 }
 
 template <class T>
-void Gat<T>::forward(ScoreTerms<const A> scores, T* out, A* stats) const {
-  reduce_rows(incoming, heads * channels / kLanes<T>, Attend<T>{*this, scores, out, stats});
+void Gat<T>::forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) const {
+  reduce_rows(incoming, heads * channels / kLanes<T>, Attend<T>{*this, scores, out, sums, stats});
 }
 
 template <class T>
-void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* out,
-                      const A* stats, const T* grad, T* grad_x, ScoreTerms<A> grad_scores) const {
+void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* sums,
+                      const A* stats, const T* grad, Gradients grads) const {
   const HeadTeams<T> teams(heads, channels);
   const Scratch<Target<A>> targets(incoming.rows * heads);
   for_each_cell(incoming.rows, teams.columns(),
-                GatherTargets<T>{teams, scores.dst, stats, grad, out, targets.data()});
+                GatherTargets<T>{teams, scores.dst, stats, grad, sums, targets.data()});
+  if (bias) sum_stored_rows<T>(grad, incoming.rows, heads * channels, grads.bias);
 
   // The targets' gradients go by way of an [edges, heads] array, where atomics would reorder sums.
-  const Scratch<A> per_edge(grad_scores.dst && !grad_scores.edge ? incoming.edges * heads : 0);
-  A* grad_edge = grad_scores.edge ? grad_scores.edge : per_edge.data();
+  const Scratch<A> per_edge(grads.scores.dst && !grads.scores.edge ? incoming.edges * heads : 0);
+  A* grad_edge = grads.scores.edge ? grads.scores.edge : per_edge.data();
   const auto per_head = static_cast<int>(ceil_div(channels, teams.slice()) * teams.team.size);
   reduce_rows(outgoing, heads * per_head,
-              AttendBackward<T>{*this, teams, per_head, scores, targets.data(), grad, grad_x,
-                                grad_scores.src, grad_edge});
-  if (grad_scores.dst) reduce_rows(incoming, heads, SumEdges<A>{grad_edge, heads, grad_scores.dst});
+              AttendBackward<T>{*this, teams, per_head, scores, targets.data(), grad, grads.x,
+                                grads.scores.src, grad_edge});
+  if (grads.scores.dst)
+    reduce_rows(incoming, heads, SumEdges<A>{grad_edge, heads, grads.scores.dst});
 }
 
 GRAPHATTN_INSTANTIATE(Gat);

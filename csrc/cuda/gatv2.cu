@@ -115,16 +115,6 @@ struct NodeGradients {
   }
 };
 
-template <class T>
-struct StoredRows {
-  const Acc<T>* values;
-  int64_t width;
-
-  GRAPHATTN_DEVICE Vec<T> operator()(int64_t row, int64_t at) const {
-    return Vec<T>::load(values + row * width + at);
-  }
-};
-
 // A thread per vector and part of the edges, with sums of its own.
 template <class T>
 struct WeightGradient {
@@ -185,7 +175,7 @@ void Gatv2<T>::backward(const Adjacency& outgoing, const A* grad, Gradients grad
   reduce_rows(outgoing, columns, NodeGradients<T>{*this, grad, x_src, x_dst, grads.x_src, nullptr});
   reduce_rows(incoming, columns,
               NodeGradients<T>{*this, grad, x_dst, x_src, grads.x_dst, att_terms.data()});
-  sum_rows<T>(incoming.rows, width, StoredRows<T>{att_terms.data(), width}, grads.att);
+  sum_stored_rows<T>(att_terms.data(), incoming.rows, width, grads.att);
   if (edge_dim == 0) return;
 
   const int64_t parts = incoming.rows ? count_parts(incoming.edges / edge_dim + 1, columns) : 0;

@@ -84,12 +84,22 @@ class Call {
 
   template <class T>
   Tensor empty(Shape shape) const {
-    return torch::stable::new_empty(first_, shape, kDtype<T>);
+    Tensor tensor = torch::stable::new_empty(first_, shape, kDtype<T>);
+    device::will_fill(tensor.mutable_data_ptr(), tensor.numel() * sizeof(T));
+    return tensor;
   }
 
   template <class T>
   Tensor zeros(Shape shape) const {
-    return torch::stable::new_zeros(first_, shape, kDtype<T>);
+    Tensor tensor = empty<T>(shape);
+    return torch::stable::zero_(tensor);
+  }
+
+  // For a kernel that writes a row for each entry in use. The rows of replaced loops are zero.
+  template <class T>
+  Tensor per_edge(const Adjacency& adjacency, int64_t columns) const {
+    const Shape shape = {adjacency.edges, columns};
+    return device::uses_every_entry(adjacency) ? empty<T>(shape) : zeros<T>(shape);
   }
 
   Adjacency adjacency(const Tensor& ptr, const Tensor& entries, int64_t nodes);

@@ -36,7 +36,7 @@ Tensor gatv2_scores(const Tensor& x_src, const Tensor& x_dst, const Tensor& att,
     Call call(x_src);
     const auto op =
         describe<T>(call, x_src, x_dst, att, edge_attr, edge_weight, ptr, entries, slope);
-    Tensor scores = call.zeros<Acc<T>>({op.incoming.edges, op.heads});
+    Tensor scores = call.per_edge<Acc<T>>(op.incoming, op.heads);
     op.forward(data<Acc<T>>(scores));
     return scores;
   });

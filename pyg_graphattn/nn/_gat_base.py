@@ -13,6 +13,7 @@ from pyg_graphattn.nn._gat_edges import Edges, is_sparse, resolve_edges, unprepa
 from pyg_graphattn.nn._message_passing import ExecutionPath, FusedMessagePassing
 from pyg_graphattn.ops.dropout import draw_seed
 from pyg_graphattn.ops.gat import gat, gat_weights
+from pyg_graphattn.scatter.dtypes import widen
 
 Features = Tensor | tuple[Tensor, Tensor | None]
 Output = Tensor | tuple[Tensor, Any]
@@ -100,7 +101,11 @@ class FusedGAT(FusedMessagePassing):
         )
 
         dtype = self._output_dtype(features)
-        out = self._finish(self._unfold_copies(gat(*arguments).to(dtype), x_src), x_dst)
+        if self.bias is not None and self.concat and x_src.dim() == 2 and dtype == features.dtype:
+            out = self._add_residual(gat(*arguments, widen(self.bias, dtype)), x_dst)
+        else:
+            sums = gat(*arguments).to(dtype).unflatten(1, features.shape[1:])
+            out = self._finish(self._unfold_copies(sums, x_src), x_dst)
         if not return_attention_weights:
             return out
         return out, edges.with_weights(
@@ -185,14 +190,17 @@ class FusedGAT(FusedMessagePassing):
         dtype = torch.promote_types(features.dtype, att.dtype)
         return torch.promote_types(dtype, torch.float32) if sums_in_fp32 else dtype
 
-    def _finish(self, attended: Tensor, x_dst: Tensor | None) -> Tensor:
-        out = combined = attended.flatten(-2) if self.concat else attended.mean(-2)
-        if self.res is not None and x_dst is not None:
-            out = out + self.res(x_dst)
+    def _add_residual(self, out: Tensor, x_dst: Tensor | None) -> Tensor:
+        return out.contiguous() if self.res is None or x_dst is None else out + self.res(x_dst)
+
+    def _finish(self, sums: Tensor, x_dst: Tensor | None) -> Tensor:
+        """For results that the op cannot finish itself."""
+        combined = sums.flatten(-2) if self.concat else sums.mean(-2)
+        out = self._add_residual(combined, x_dst)
         if self.bias is not None:
             out = out + self.bias
         if out is combined and out.requires_grad:
-            out = out.clone()  # Backward needs `attended`, and callers may change ours in place.
+            out = out.clone()  # Backward needs `sums`, and callers may change ours in place.
         return out.contiguous()
 
 

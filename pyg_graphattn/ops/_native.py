@@ -21,6 +21,30 @@ def define(schema: str, *tags: torch.Tag) -> Any:
     return getattr(torch.ops.pyg_graphattn, name).default
 
 
+def differentiable(op: Any, setup: Callable[..., None], backward: Callable[..., Any]) -> Any:
+    """Registers the derivative of ``op``, and returns a function that calls the op.
+
+    Tracers need the registration. Eager calls go around it, as its trip through the dispatcher and
+    back into Python takes longer than the kernels do on a small graph.
+    """
+    torch.library.register_autograd(op, backward, setup_context=setup)
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            output = op(*arguments)
+        setup(ctx, arguments, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(op.name().replace("::", "_"), (torch.autograd.Function,), methods)
+
+    def call(*arguments: Any) -> Any:
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        return op(*arguments) if is_traced else function.apply(*arguments)
+
+    return call
+
+
 def save_arguments(ctx: Any, arguments: Sequence[Any]) -> None:
     """Keeps tensors and other values alike for :func:`saved_arguments`."""
     ctx.save_for_backward(*(a if isinstance(a, Tensor) else None for a in arguments))

@@ -35,9 +35,7 @@ def attention(
     Returns:
         ``[nodes, channels, heads]``.
     """
-    out, _ = _attention(
-        _native.to_kernel_type(qkv), bias, blocks.offsets, blocks.num_pairs, p, seed
-    )
+    out, _ = _call(_native.to_kernel_type(qkv), bias, blocks.offsets, blocks.num_pairs, p, seed)
     return out.to(qkv.dtype)
 
 
@@ -80,4 +78,4 @@ def _backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
     return grad_qkv, grad_bias if ctx.needs_input_grad[1] else None, None, None, None, None
 
 
-torch.library.register_autograd(_attention, _backward, setup_context=_setup)
+_call = _native.differentiable(_attention, _setup, _backward)

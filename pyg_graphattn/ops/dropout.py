@@ -26,7 +26,7 @@ def dropout(x: Tensor, p: float, seed: Tensor | None) -> Tensor:
         return x
     if not backend.is_native(x.device):
         return twin.dropout(x, p, seed)
-    return _dropout(_native.to_kernel_type(x), p, seed).to(x.dtype)
+    return _call(_native.to_kernel_type(x), p, seed).to(x.dtype)
 
 
 @torch.library.register_fake(_dropout)
@@ -39,7 +39,7 @@ def _setup(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _dropout(grad, *_native.saved_arguments(ctx)), None, None
+    return _call(grad, *_native.saved_arguments(ctx)), None, None
 
 
-torch.library.register_autograd(_dropout, _backward, setup_context=_setup)
+_call = _native.differentiable(_dropout, _setup, _backward)

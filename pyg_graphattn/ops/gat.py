@@ -15,13 +15,15 @@ from pyg_graphattn.scatter.dtypes import accumulator
 from pyg_graphattn.scatter.graph import edge_list_of
 
 _ARGUMENTS = (
-    f"Tensor x, Tensor? att, Tensor? score_dst, Tensor? score_edge, {_native.ROWS}, "
-    f"float slope, {_native.DROPOUT}"
+    f"Tensor x, Tensor? att, Tensor? score_dst, Tensor? score_edge, Tensor? bias, "
+    f"{_native.ROWS}, float slope, {_native.DROPOUT}"
 )
-_gat = _native.define(f"gat({_ARGUMENTS}) -> (Tensor out, Tensor projected, Tensor stats)")
+_gat = _native.define(
+    f"gat({_ARGUMENTS}) -> (Tensor out, Tensor sums, Tensor projected, Tensor stats)"
+)
 _gat_backward = _native.define(
-    f"gat_backward(Tensor grad, Tensor out, Tensor projected, Tensor stats, {_ARGUMENTS}) "
-    f"-> (Tensor, Tensor, Tensor, Tensor)"
+    f"gat_backward(Tensor grad, Tensor sums, Tensor projected, Tensor stats, {_ARGUMENTS}) "
+    f"-> (Tensor, Tensor, Tensor, Tensor, Tensor)"
 )
 
 
@@ -34,6 +36,7 @@ def gat(
     slope: float,
     p: float,
     seed: Tensor | None,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """Sums each target's sources, weighted by a softmax of the LeakyReLU of their scores.
 
@@ -45,17 +48,23 @@ def gat(
             scores the target's, if sources and targets are the same nodes.
         score_dst: ``[targets, heads]``, in place of that second row.
         score_edge: ``[edges + added loops, heads]``.
+        bias: ``[heads * channels]``.
 
     Returns:
-        ``[targets, heads, channels]``. Backward needs it, so it must not be changed in place.
+        ``[targets, heads * channels]``. Without a bias, backward needs this very tensor, so it must
+        not be changed in place.
     """
     if graph.rows is None:
-        return twin.gat(x, att, score_dst, score_edge, graph.edge_list(), slope, p, seed)
+        return twin.gat(x, att, score_dst, score_edge, bias, graph.edge_list(), slope, p, seed)
     features = _native.to_kernel_type(x)
     padded = _native.pad_channels(features, features)
     att = _native.pad_channels(att, features)
-    out = _gat(padded, att, score_dst, score_edge, *graph.rows, slope, p, seed)[0]
-    return (out if padded is features else out[..., : x.size(-1)]).to(x.dtype)
+    if padded is not features and bias is not None:
+        bias = _native.pad_channels(bias.view(x.shape[1:]), features).flatten()
+    out = _call(padded, att, score_dst, score_edge, bias, *graph.rows, slope, p, seed)[0]
+    if padded is not features:
+        out = out.view(out.size(0), *padded.shape[1:])[..., : x.size(2)].flatten(1)
+    return out.to(x.dtype)
 
 
 def gat_weights(
@@ -76,12 +85,22 @@ def gat_weights(
 
 @torch.library.register_fake(_gat)
 def _(
-    x: Tensor, att: Tensor | None, score_dst: Any, score_edge: Any, ptr: Tensor, *_: Any
+    x: Tensor,
+    att: Tensor | None,
+    score_dst: Any,
+    score_edge: Any,
+    bias: Tensor | None,
+    ptr: Tensor,
+    entries: Tensor,
+    ptr_t: Tensor,
+    *_: Any,
 ) -> tuple[Tensor, ...]:
     sources, heads, channels = x.shape
     targets, dtype = ptr.size(0) - 1, accumulator(x.dtype)
+    keeps_sums = bias is not None and ptr_t.size(0) > 0
     return (
-        x.new_empty(targets, heads, channels),
+        x.new_empty(targets, heads * channels),
+        x.new_empty(targets if keeps_sums else 0, heads * channels),
         x.new_empty(0 if att is None else att.size(0), sources, heads, dtype=dtype),
         x.new_empty(targets, 2, heads, dtype=dtype),
     )
@@ -90,27 +109,33 @@ def _(
 @torch.library.register_fake(_gat_backward)
 def _(
     grad: Tensor,
-    out: Tensor,
+    sums: Tensor,
     projected: Tensor,
     stats: Tensor,
     x: Tensor,
     att: Tensor | None,
     score_dst: Tensor | None,
     score_edge: Tensor | None,
+    bias: Tensor | None,
+    ptr: Tensor,
+    entries: Tensor,
     *_: Any,
 ) -> tuple[Tensor, ...]:
     return (
         x.new_empty(x.shape),
         stats.new_empty(projected.size(0), *x.shape[1:]),
         stats.new_empty(0 if score_dst is None else score_dst.size(0), x.size(1)),
-        stats.new_empty(0 if score_edge is None else score_edge.size(0), x.size(1)),
+        stats.new_empty(entries.size(0), 0 if score_edge is None else x.size(1)),
+        stats.new_empty(0 if bias is None else bias.size(0)),
     )
 
 
 def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.mark_non_differentiable(*output[1:])
+    out, sums, projected, stats = output
+    ctx.mark_non_differentiable(sums, projected, stats)
     ctx.set_materialize_grads(False)
-    _native.save_arguments(ctx, (*output, *inputs))
+    bias = inputs[4]
+    _native.save_arguments(ctx, (out if bias is None else sums, projected, stats, *inputs))
 
 
 def _backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
@@ -127,4 +152,4 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ..
     return *grads, *[None] * 7
 
 
-torch.library.register_autograd(_gat, _backward, setup_context=_setup)
+_call = _native.differentiable(_gat, _setup, _backward)

@@ -45,7 +45,7 @@ def gatv2_scores(
         return twin.gatv2_scores(x_src, x_dst, att, edge_attr, edge_weight, edges, slope)
     x_src, x_dst = _native.to_kernel_type(x_src), _native.to_kernel_type(x_dst)
     padded = [_native.pad_channels(tensor, x_src) for tensor in (x_src, x_dst, att)]
-    return _scores(*padded, edge_attr, _native.pad_channels(edge_weight, x_src), *graph.rows, slope)
+    return _call(*padded, edge_attr, _native.pad_channels(edge_weight, x_src), *graph.rows, slope)
 
 
 @torch.library.register_fake(_scores)
@@ -94,4 +94,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *grads, *[None] * 5
 
 
-torch.library.register_autograd(_scores, _backward, setup_context=_setup)
+_call = _native.differentiable(_scores, _setup, _backward)

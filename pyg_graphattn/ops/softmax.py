@@ -68,7 +68,7 @@ def _by_ptr(values: Tensor, ptr: Tensor) -> Tensor:
         failed = torch.cat([ptr[:1] != 0, ptr.diff() < 0, ptr[-1:] != count])
         _checks.verify([_checks.Check(failed, lambda _: error)])
     if native:
-        return _softmax(_native.to_kernel_type(values), ptr, None)
+        return _call(_native.to_kernel_type(values), ptr, None)
     return twin.softmax_sorted(values, ptr)
 
 
@@ -79,7 +79,7 @@ def _by_index(values: Tensor, index: Tensor, groups: int | None) -> Tensor:
         groups = max(int(index.max()) + 1, 0) if index.numel() else 0
     if backend.is_native(values.device):
         rows = compress(index, index, (groups, groups), False, False, BLAME_INDEX)
-        return _softmax(_native.to_kernel_type(values), rows.ptr, rows.entries)
+        return _call(_native.to_kernel_type(values), rows.ptr, rows.entries)
     if _checks.can_read_values(index):
         _checks.verify([_checks.in_range(index, groups, "index")])
     return twin.softmax(values, index, groups)
@@ -104,4 +104,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return (out * (grad - mean[index])).to(out.dtype), None, None
 
 
-torch.library.register_autograd(_softmax, _backward, setup_context=_setup)
+_call = _native.differentiable(_softmax, _setup, _backward)

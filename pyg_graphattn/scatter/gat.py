@@ -40,6 +40,7 @@ def gat(
     att: Tensor | None,
     score_dst: Tensor | None,
     score_edge: Tensor | None,
+    bias: Tensor | None,
     edges: EdgeList,
     slope: float,
     p: float,
@@ -48,7 +49,8 @@ def gat(
     rows = edges.num_targets + 1
     weights = softmax(logits(x, att, score_dst, score_edge, edges, slope), edges.target, rows)
     messages = dropout(weights, p, seed)[..., None] * widen(x).index_select(0, edges.source)
-    return scatter(messages, edges.target, 0, rows)[:-1].to(x.dtype)
+    sums = scatter(messages, edges.target, 0, rows)[:-1].flatten(1)
+    return (sums if bias is None else sums + bias).to(x.dtype)
 
 
 def gatv2_scores(

@@ -19,7 +19,7 @@ NODES, PAIRS, EDGES = 30, 500, 560
 
 def gat(offsets, *rows):
     x = torch.ones(NODES, 2, 8, requires_grad=True)
-    return x, raw.gat(x, torch.ones(2, 2, 8), None, None, *rows, 0.2, 0.0, None)[0]
+    return x, raw.gat(x, torch.ones(2, 2, 8), None, None, torch.ones(16), *rows, 0.2, 0.0, None)[0]
 
 
 def gatv2(offsets, *rows):

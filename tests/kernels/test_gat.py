@@ -7,20 +7,25 @@ from pyg_graphattn.ops.gatv2 import gatv2_scores
 from tests.graphs import random_edges
 from tests.kernels.twins import assert_matches_twin, each_dtype, features, scores, seed
 
-# Heads below and above a CPU vector; channels that need padding, a full warp, and several slices.
-SHAPES = [(1, 1), (8, 8), (3, 7), (2, 24), (4, 32), (11, 16), (1, 128), (2, 300)]
+# Heads below, at and above a CPU vector; channels that need padding, a warp, and several slices.
+SHAPES = [(1, 1), (8, 8), (3, 7), (2, 24), (4, 32), (11, 16), (9, 32), (1, 128), (2, 300)]
 
 
-def check_gat(edge_index, size, heads, channels, dtype, att=1, edge=True, loops=True, p=0.3):
+def check_gat(
+    edge_index, size, heads, channels, dtype, att=1, edge=True, loops=True, p=0.3, bias=True
+):
     edges, key = edge_index.size(1) + loops * min(size), seed() if p else None
     inputs = [
         features(size[0], heads, channels, dtype=dtype),
         scores(att, heads, channels, dtype=dtype) / channels**0.5 if att else None,
         scores(size[1], heads, dtype=dtype) if att == 1 else None,
         scores(edges, heads, dtype=dtype) if edge else None,
+        scores(heads * channels, dtype=dtype) if bias else None,
     ]
     assert_matches_twin(
-        lambda *x: gat(*x, prepare_graph(edge_index, size, loops), 0.2, p, key), inputs, dtype
+        lambda *x: gat(*x[:4], prepare_graph(edge_index, size, loops), 0.2, p, key, x[4]),
+        inputs,
+        dtype,
     )
 
 
@@ -60,10 +65,12 @@ def test_types_and_head_sizes(check, heads, channels, dtype):
     check(random_edges(7, 9, 30), (7, 9), heads, channels, dtype)
 
 
-@pytest.mark.parametrize("p", [0.0, 1.0])
+@pytest.mark.parametrize(("p", "bias"), [(0.0, False), (0.0, True), (1.0, True)])
 @pytest.mark.parametrize(("att", "edge"), [(0, True), (1, False), (2, False), (2, True)])
-def test_score_terms(att, edge, p):
-    check_gat(random_edges(300, 300, 900), (300, 300), 3, 12, torch.float64, att, edge, p=p)
+def test_score_terms(att, edge, p, bias):
+    check_gat(
+        random_edges(300, 300, 900), (300, 300), 3, 12, torch.float64, att, edge, p=p, bias=bias
+    )
 
 
 @pytest.mark.parametrize("edge_dim", [0, 1, 19])

@@ -200,9 +200,10 @@ def test_gradient_penalty(name):
 
 
 @each_layer
-def test_output_can_be_changed_in_place(name):
+@pytest.mark.parametrize("bias", [False, True])
+def test_output_can_be_changed_in_place(name, bias):
     x, edge_index = randn(9, 4), random_edges(9, 9, 30)
-    assert_agree(twin_layers(name, 4, 8, bias=False), lambda f: f(x, edge_index).relu_(), [x])
+    assert_agree(twin_layers(name, 4, 8, bias=bias), lambda f: f(x, edge_index).relu_(), [x])
 
 
 @each_layer
