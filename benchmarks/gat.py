@@ -21,10 +21,8 @@ def _compare(
     names = setup.wanted(*peers)
     races = Races(report, caption, names)
     for graph, layer in cases:
-        if (
-            graph.edge_index.size(1) * layer.heads * layer.channels <= _MOST_MESSAGE_VALUES
-            or setup.graph
-        ):
+        values = graph.edge_index.size(1) * layer.heads * layer.channels
+        if values <= _MOST_MESSAGE_VALUES or setup.graph:
             contenders = {name: work(name, layer, graph, setup.device) for name in names}
             races.add(f"{graph.name}, {layer}", race(contenders, setup))
     races.summarise()
@@ -66,11 +64,7 @@ def shapes(report: Report, setup: Setup) -> None:
 
 def floor(report: Report, setup: Setup) -> None:
     caption = "`GATConv` beside its own linear layer, which no attention kernel can speed up."
-    races = Races(report, caption, [OURS, "linear"])
-    for graph in inputs.suite(setup):
-        for layer in (Layer(*shape) for shape in SHAPES):
-            contenders = {name: work(name, layer, graph, setup.device) for name in (OURS, "linear")}
-            races.add(f"{graph.name}, {layer}", race(contenders, setup))
+    _suite(report, setup, caption, "linear")
 
 
 def global_attention(report: Report, setup: Setup) -> None:

@@ -30,16 +30,18 @@ def _training(model: torch.nn.Module, forward: Callable[[], Tensor], compared: b
     return Work(step, results if compared else None)
 
 
-def _floor(model: Graphormer, tokens: Tensor) -> Tensor:
-    """The blocks' linear, norm, GELU and dropout layers alone, in plain torch."""
-    x = tokens
+def _blocks(model: Graphormer, x: Tensor, attend: Callable[[Tensor], Tensor]) -> Tensor:
+    """The model's blocks in plain torch, around a function of queries, keys and values."""
     for block in model.blocks.children():
         parts = dict(block.named_modules())
-        values = parts["conv.lin_qkv"](parts["conv_norm"](x))[:, : x.size(1)]
-        x = x + parts["conv.lin_out"](values)
+        x = x + parts["conv.lin_out"](attend(parts["conv.lin_qkv"](parts["conv_norm"](x))))
         hidden = F.gelu(parts["lin1"](parts["ffn_norm"](x)))
-        x = x + parts["lin2"](F.dropout(hidden, DROPOUT["activation_dropout"]))
+        x = x + parts["lin2"](F.dropout(hidden, DROPOUT["activation_dropout"], model.training))
     return x
+
+
+def _floor(model: Graphormer, tokens: Tensor) -> Tensor:
+    return _blocks(model, tokens, lambda qkv: qkv[:, : model.hidden_channels])
 
 
 def _padded(model: Graphormer, batch: Batch) -> Tensor:
@@ -52,16 +54,13 @@ def _padded(model: Graphormer, batch: Batch) -> Tensor:
     mask = mask.masked_fill(~real[:, None, :, None], -torch.inf)
     mask[graph[row], row - starts[graph[row]], column - starts[graph[row]]] = bias
     mask = mask.permute(0, 3, 1, 2).contiguous()
-    for block in model.blocks.children():
-        parts = dict(block.named_modules())
-        qkv = parts["conv.lin_qkv"](parts["conv_norm"](x)).unflatten(2, (3, -1, model.heads))
-        q, k, v = qkv.permute(2, 0, 4, 1, 3).contiguous()
-        p = DROPOUT["attention_dropout"] if model.training else 0.0
-        out = F.scaled_dot_product_attention(q, k, v, mask, p)
-        x = x + parts["conv.lin_out"](out.permute(0, 2, 3, 1).flatten(2))
-        hidden = F.gelu(parts["lin1"](parts["ffn_norm"](x)))
-        x = x + parts["lin2"](F.dropout(hidden, DROPOUT["activation_dropout"], model.training))
-    return model.head(model.output_norm(x[:, 0]))
+    p = DROPOUT["attention_dropout"] if model.training else 0.0
+
+    def attend(qkv: Tensor) -> Tensor:
+        q, k, v = qkv.unflatten(2, (3, -1, model.heads)).permute(2, 0, 4, 1, 3).contiguous()
+        return F.scaled_dot_product_attention(q, k, v, mask, p).permute(0, 2, 3, 1).flatten(2)
+
+    return model.head(model.output_norm(_blocks(model, x, attend)[:, 0]))
 
 
 def work(name: str, molecules: Sequence[Data], device: str, ported: bool = False) -> Work:

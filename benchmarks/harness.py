@@ -30,7 +30,8 @@ class Setup:
     seconds: float = 3.0  # To spend on a case, if the least number of rounds takes less.
 
     def wanted(self, *peers: str) -> list[str]:
-        return [OURS, *(peer for peer in peers if peer in self.peers)]
+        """Us, and ``peers`` without the libraries that are left out."""
+        return [OURS, *(peer for peer in peers if peer in self.peers or peer not in Setup.peers)]
 
 
 class Work(NamedTuple):

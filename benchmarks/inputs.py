@@ -77,6 +77,13 @@ def with_hub(graph: Graph) -> Graph:
     return Graph(f"{graph.name}, half of its edges on one node", graph.nodes, edge_index)
 
 
+def with_locality(graph: Graph) -> Graph:
+    """The same in-degrees, but edges are in order and join nodes with nearby numbers."""
+    target = graph.edge_index[1].sort().values
+    source = (target + graph.edge_index[0] % 1000) % graph.nodes
+    return Graph(f"{graph.name}, local", graph.nodes, torch.stack([source, target]))
+
+
 def molecules(count: int, setup: Setup) -> list[Data]:
     """A fixed random sample."""
     generator = torch.Generator().manual_seed(0)

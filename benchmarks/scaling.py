@@ -34,8 +34,9 @@ def threads(report: Report, setup: Setup) -> None:
     torch.set_num_threads(available)
 
 
-def _gat(edges: int, device: str) -> Work:
+def _gat(edges: int, device: str, local: bool = False) -> Work:
     graph = inputs.generated(edges // _DEGREE, edges)
+    graph = inputs.with_locality(graph) if local else graph
     return gat_work.work(OURS, Layer(*SHAPES[0]), graph, device)
 
 
@@ -49,10 +50,13 @@ def size(report: Report, setup: Setup) -> None:
         per_item = (1e9 * timing.median / items, peak_bytes(make, setup) / items)
         report.row(f"{count:,}", timing, *map(significant, per_item))
 
-    caption = f"`GATConv` ({Layer(*SHAPES[0])}) forward and backward, at {_DEGREE} edges per node."
-    report.table(caption, "Edges", "Median ms", "ns per edge", "Bytes per edge")
-    for edges in (500_000, 5_000_000, 50_000_000):
-        row(edges, edges, partial(_gat, edges, setup.device))
+    for caption, local in (
+        (f"`GATConv` ({Layer(*SHAPES[0])}) forward and backward, {_DEGREE} edges per node.", False),
+        ("The same, if edges are in order and sources within 1,000 of their targets.", True),
+    ):
+        report.table(caption, "Edges", "Median ms", "ns per edge", "Bytes per edge")
+        for edges in (500_000, 5_000_000, 50_000_000):
+            row(edges, edges, partial(_gat, edges, setup.device, local))
 
     caption = "Distances and edge encoding (8 heads) of one batch."
     report.table(caption, "Molecules", "Median ms", "ns per pair", "Bytes per pair")
