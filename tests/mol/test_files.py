@@ -80,7 +80,7 @@ def test_a_rejected_molecule_is_reported_and_the_rest_keep_their_labels(tmp_path
         (b"smiles,y\nC,0,5\n", "line 2: there are cells past"),
         (b'smiles,y\n"C,1\nCC,0\n', "line 2 has a stray quote"),
         (b"smiles_a,smiles_b,y\nC,C,1\n", "several columns of SMILES"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged gzip"),
         (b"PK\3\4\0\0", "is not text"),
     ],
 )
