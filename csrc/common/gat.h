@@ -42,9 +42,10 @@ struct Gat {
 
   // `stats` is [targets, 2, heads]: each row's largest score, and one over its normaliser. Their
   // log-sum-exp would be smaller, but loses the weights' precision when scores are large.
-  // `sums` is null if backward can use `out`, or will not run.
-  void forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) const;
-  void backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* sums,
+  // `sums` is null if it equals `out`, or backward will not run. It is not rounded to a half type,
+  // as the scores' gradients are small differences of terms that it enters.
+  void forward(ScoreTerms<const A> scores, T* out, A* sums, A* stats) const;
+  void backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const A* sums,
                 const A* stats, const T* grad, Gradients grads) const;
 };
 

@@ -190,7 +190,7 @@ void Gat<T>::project_backward(const A* att, int64_t count, const A* grad_scores,
 }
 
 template <class T>
-void Gat<T>::forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) const {
+void Gat<T>::forward(ScoreTerms<const A> scores, T* out, A* sums, A* stats) const {
   const auto schedule = Schedule::by_edges(incoming, heads * channels + kScoreWork);
   schedule.run([&](int64_t, int64_t begin, int64_t end) {
     for_each_group<T>(heads, channels, [&](auto group) {
@@ -201,7 +201,7 @@ void Gat<T>::forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) cons
 }
 
 template <class T>
-void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* sums,
+void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const A* sums,
                       const A* stats, const T* grad, Gradients grads) const {
   const int64_t rows = incoming.rows, width = heads * channels;
   const std::unique_ptr<Target<T>[]> targets(new Target<T>[ceil_div(heads, kLanes<T>) * rows]);

@@ -82,8 +82,8 @@ struct Attend {
 
   Gat<T> op;
   ScoreTerms<const A> scores;
-  T *out, *sums;
-  A* stats;
+  T* out;
+  A *sums, *stats;
 
   GRAPHATTN_DEVICE int vectors_per_head() const { return op.channels / kLanes<T>; }
 
@@ -131,8 +131,8 @@ struct alignas(16) Target {
 template <class T>
 struct GatherTargets {
   HeadTeams<T> teams;
-  const Acc<T>*scores, *stats;
-  const T *grad, *sums;
+  const Acc<T>*scores, *stats, *sums;
+  const T* grad;
   Target<Acc<T>>* targets;
 
   GRAPHATTN_DEVICE void operator()(Cell cell) const {
@@ -265,17 +265,17 @@ void Gat<T>::project_backward(const A* att, int64_t count, const A* grad_scores,
 }
 
 template <class T>
-void Gat<T>::forward(ScoreTerms<const A> scores, T* out, T* sums, A* stats) const {
+void Gat<T>::forward(ScoreTerms<const A> scores, T* out, A* sums, A* stats) const {
   reduce_rows(incoming, heads * channels / kLanes<T>, Attend<T>{*this, scores, out, sums, stats});
 }
 
 template <class T>
-void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const T* sums,
+void Gat<T>::backward(const Adjacency& outgoing, ScoreTerms<const A> scores, const A* sums,
                       const A* stats, const T* grad, Gradients grads) const {
   const HeadTeams<T> teams(heads, channels);
   const Scratch<Target<A>> targets(incoming.rows * heads);
   for_each_cell(incoming.rows, teams.columns(),
-                GatherTargets<T>{teams, scores.dst, stats, grad, sums, targets.data()});
+                GatherTargets<T>{teams, scores.dst, stats, sums, grad, targets.data()});
   if (bias) sum_stored_rows<T>(grad, incoming.rows, heads * channels, grads.bias);
 
   // The targets' gradients go by way of an [edges, heads] array, where atomics would reorder sums.

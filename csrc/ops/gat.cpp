@@ -62,14 +62,15 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> gat(const Tensor& x, const OptionalTe
     Call call(x);
     const Arguments<T> args(call, x, att, score_dst, score_edge, bias, ptr, entries, slope, p,
                             seed);
-    const bool keeps_sums = bias && ptr_t.numel() > 0;  // No backward without the transpose.
+    const bool has_backward = ptr_t.numel() > 0;
+    const bool keeps_sums = has_backward && (bias || !std::is_same_v<T, A>);
     Tensor out = call.empty<T>({args.targets, args.heads * args.channels});
-    Tensor sums = call.empty<T>({keeps_sums ? args.targets : 0, args.heads * args.channels});
+    Tensor sums = call.empty<A>({keeps_sums ? args.targets : 0, args.heads * args.channels});
     Tensor projected = call.empty<A>({args.count, args.sources, args.heads});
     Tensor stats = call.empty<A>({args.targets, 2, args.heads});
     if (args.count > 0) args.op.project(args.att, args.count, data<A>(projected));
     args.op.forward(args.terms(data<const A>(projected), args.given), data<T>(out),
-                    keeps_sums ? data<T>(sums) : nullptr, data<A>(stats));
+                    keeps_sums ? data<A>(sums) : nullptr, data<A>(stats));
     return std::tuple(out, sums, projected, stats);
   });
 }
@@ -100,7 +101,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gat_backward(
                                    score_edge ? data<A>(grad_edge) : nullptr};
     args.op.backward(outgoing,
                      args.terms(call.input<A>(projected, "projected", projected_shape), args.given),
-                     call.input<T>(sums, "sums", out_shape),
+                     call.input<A>(sums, "sums", out_shape),
                      call.input<A>(stats, "stats", {args.targets, 2, args.heads}),
                      call.input<T>(grad, "grad", out_shape),
                      {data<T>(grad_x), args.terms(data<A>(grad_projected), grad_given),

@@ -51,8 +51,8 @@ def gat(
         bias: ``[heads * channels]``.
 
     Returns:
-        ``[targets, heads * channels]``. Without a bias, backward needs this very tensor, so it must
-        not be changed in place.
+        ``[targets, heads * channels]``. Without a bias, backward may need this very tensor, so it
+        must not be changed in place.
     """
     if graph.rows is None:
         return twin.gat(x, att, score_dst, score_edge, bias, graph.edge_list(), slope, p, seed)
@@ -97,10 +97,10 @@ def _(
 ) -> tuple[Tensor, ...]:
     sources, heads, channels = x.shape
     targets, dtype = ptr.size(0) - 1, accumulator(x.dtype)
-    keeps_sums = bias is not None and ptr_t.size(0) > 0
+    keeps_sums = (bias is not None or dtype != x.dtype) and ptr_t.size(0) > 0
     return (
         x.new_empty(targets, heads * channels),
-        x.new_empty(targets if keeps_sums else 0, heads * channels),
+        x.new_empty(targets if keeps_sums else 0, heads * channels, dtype=dtype),
         x.new_empty(0 if att is None else att.size(0), sources, heads, dtype=dtype),
         x.new_empty(targets, 2, heads, dtype=dtype),
     )
@@ -135,7 +135,9 @@ def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> Non
     ctx.mark_non_differentiable(sums, projected, stats)
     ctx.set_materialize_grads(False)
     bias = inputs[4]
-    _native.save_arguments(ctx, (out if bias is None else sums, projected, stats, *inputs))
+    if bias is None and out.dtype == sums.dtype:
+        sums = out
+    _native.save_arguments(ctx, (sums, projected, stats, *inputs))
 
 
 def _backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:

@@ -6,7 +6,7 @@ import torch
 from pyg_graphattn import use_backend
 from pyg_graphattn.scatter.dtypes import accumulator
 
-# Of the largest value in a result. The half types round their outputs and the saved `out`.
+# Of the largest value in a result. The half types round their outputs, which attention saves.
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 each_dtype = pytest.mark.parametrize("dtype", TOLERANCE, ids=lambda dtype: str(dtype)[6:])
