@@ -26,11 +26,14 @@ def threads(report: Report, setup: Setup) -> None:
 
     caption = f"`GATConv` forward and backward, on {available} threads and on one."
     races, graph = Races(report, caption, [OURS, "one thread"]), inputs.named("tolokers", setup)
-    for case in (graph, inputs.with_hub(graph)):
-        for layer in (Layer(*shape) for shape in SHAPES):
-            work = gat_work.work(OURS, layer, case, "cpu")
+    hub = inputs.with_hub(graph)
+    control = "torch's linear layer alone"  # Shows how much a second thread is worth here at all.
+    cases = ((graph.name, OURS, graph), (hub.name, OURS, hub), (control, "linear", graph))
+    for layer in (Layer(*shape) for shape in SHAPES):
+        for label, name, case in cases:
+            work = gat_work.work(name, layer, case, "cpu")
             contenders = {OURS: on_threads(available, work), "one thread": on_threads(1, work)}
-            races.add(f"{case.name}, {layer}", race(contenders, setup))
+            races.add(f"{label}, {layer}", race(contenders, setup))
     torch.set_num_threads(available)
 
 
