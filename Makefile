@@ -10,8 +10,10 @@ OUT ?= benchmarks/results/gpu
 demo: build
 	$(BIN)/python -m examples.demo
 
+# OpenMP's idle threads would otherwise spin on the cores that the other process needs.
 test: lint
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile \
+		--no-loadscope-reorder
 
 lint: build $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -18,6 +18,8 @@ EMULATOR = Path(__file__).with_name("emulator")
 # UBSan's checks of pointers repeat ASan's work, and slow the build.
 _UNDEFINED = "alignment,bounds,shift,signed-integer-overflow,integer-divide-by-zero"
 SANITISE = (f"-fsanitize=address,{_UNDEFINED}", "-fno-sanitize-recover=all", "-g1")
+# The same checks as calls instead of inline code, which the unrolled kernels take long to compile.
+SANITISE += ("--param=asan-instrumentation-with-call-threshold=0",)
 
 
 def need(available, what):
